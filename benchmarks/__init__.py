@@ -1,0 +1,1 @@
+"""skkernel beside its peers. Run `python -m benchmarks --help`."""
