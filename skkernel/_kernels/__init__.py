@@ -1,0 +1,1 @@
+"""Kernel formulas, and the kernel matrix in its several forms."""

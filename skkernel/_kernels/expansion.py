@@ -1,0 +1,59 @@
+"""The tiled sum Σⱼ cⱼ·k(xⱼ, x), which fitting and prediction share."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.points import Array, Rows
+from skkernel._runtime.threads import check_cancelled, slices
+
+# A tile of this many values stays in the L2 cache between its passes.
+TILE_SIZE = 2**17
+PANEL_ROWS = 512
+
+
+def chunk_rows(kernel: Kernel, n_left: int) -> int:
+    """How many rows to put on the right of a tile: a power of two."""
+    # Dear values hide the cache misses of a larger tile, which needs fewer calls.
+    size = TILE_SIZE if kernel.cost < 2.5 else 2 * TILE_SIZE
+    return size >> (min(max(n_left, 32), PANEL_ROWS) - 1).bit_length()
+
+
+class Expansion:
+    """`coef @ k(points[rows], ·)`, summed separately over groups of adjacent rows.
+
+    `coef` has one entry for each of `rows` on its last axis. `bounds` holds the
+    start of each group and the end of the last.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        points: Rows,
+        rows: Array,
+        coef: Array,
+        bounds: Sequence[int],
+    ) -> None:
+        self.kernel = kernel
+        self.shape = (len(bounds) - 1, *coef.shape[:-1])
+        self.panels = []
+        for panel in slices(len(rows), PANEL_ROWS):
+            terms = []
+            for group, (start, stop) in enumerate(pairwise(bounds)):
+                start, stop = max(start, panel.start), min(stop, panel.stop)
+                if start < stop:
+                    part = slice(start - panel.start, stop - panel.start)
+                    terms.append((group, coef[..., start:stop], part))
+            self.panels.append((kernel.left(points, rows[panel]), terms))
+
+    def __call__(self, chunk: Rows) -> Array:
+        """The sums at embedded rows, of shape (groups, *coef.shape[:-1], rows)."""
+        sums = np.zeros((*self.shape, chunk.shape[0]))
+        for left, terms in self.panels:
+            check_cancelled()
+            tile = self.kernel.tile(left, chunk)
+            for group, coef, part in terms:
+                sums[group] += coef @ tile[part]
+        return sums

@@ -1,0 +1,161 @@
+"""Kernel matrices of the form Z Zᵀ: the linear kernel, and the span of a few rows.
+
+Z is a matrix of basis values times a whitening map. The map is applied to weights
+and not to rows wherever it can be, so a product costs one pass over the basis.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import row_norms
+
+from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.matrix import KernelMatrix
+from skkernel._kernels.points import Array, Rows, as_dense
+from skkernel._runtime.threads import parallel_map, slices
+
+_CHUNK_VALUES = 2**19
+
+
+class FeatureMatrix(KernelMatrix):
+    rank: int
+    #: The basis values in a row, on average.
+    row_values: float
+    #: Nanoseconds to produce one row of basis values and multiply it by a vector.
+    row_cost: float
+    thread_safe = True
+
+    @abstractmethod
+    def basis(self, rows: Array | slice) -> Rows:
+        """Basis values, one row for each of `rows`."""
+
+    def whiten(self, values: Rows) -> Array:
+        """Rows of Z from rows of basis values, or from sums of them."""
+        return as_dense(values)
+
+    def to_basis(self, weights: Array) -> Array:
+        """The coefficients on the basis that give the function `Z @ weights`."""
+        return weights
+
+    def map_chunks(
+        self, function: Callable[[slice], Array], length: int
+    ) -> list[Array]:
+        step = max(int(_CHUNK_VALUES / (self.row_values + 1)), 256)
+        cost = length * self.row_cost * self.thread_safe
+        return parallel_map(function, slices(length, step), cost)
+
+    def weights(self, coef: Array, rows: Array) -> Array:
+        """`coef @ Z[rows]`."""
+        parts = self.map_chunks(lambda p: coef[..., p] @ self.basis(rows[p]), len(rows))
+        return self.whiten(
+            sum(parts, np.zeros_like(self.to_basis(np.zeros(self.rank))))
+        )
+
+    def evaluate(self, weights: Array) -> Array:
+        """`weights @ Zᵀ`."""
+        coef = self.to_basis(weights).T
+        return np.concatenate(
+            self.map_chunks(lambda p: self.basis(p) @ coef, self.size)
+        ).T
+
+    def matmul(self, coef: Array, rows: Array) -> Array:
+        return self.evaluate(self.weights(coef, rows))
+
+    def features(self, rows: Array) -> Array:
+        """`Z[rows]`, dense."""
+        out = np.empty((len(rows), self.rank))
+
+        def fill(part: slice) -> Array:
+            out[part] = self.whiten(self.basis(rows[part]))
+            return out
+
+        self.map_chunks(fill, len(rows))
+        return out
+
+    def factor(self) -> Array:
+        return self.features(np.arange(self.size))
+
+    def block(self, rows: Array) -> Array:
+        features = self.features(rows)
+        return features @ features.T
+
+
+class LinearMatrix(FeatureMatrix):
+    """`Z Zᵀ` for a dense or sparse Z that is held in memory."""
+
+    def __init__(self, values: Rows) -> None:
+        self.values = values
+        self.size, self.rank = values.shape
+        self.row_values = values.size / (self.size or 1)
+        self.row_cost = self.row_values * (1.5 if sparse.issparse(values) else 0.3)
+        self.cost = 0.1 + self.row_cost / 64
+
+    def basis(self, rows: Array | slice) -> Rows:
+        whole = isinstance(rows, slice) and rows == slice(0, self.size)
+        return self.values if whole else self.values[rows]
+
+    def diagonal(self) -> Array:
+        return row_norms(self.values, squared=True)
+
+    def rows(self, rows: Array) -> Array:
+        return np.ascontiguousarray(as_dense(self.values @ self.values[rows].T).T)
+
+    def product(self, coef: Array) -> Array:
+        """`coef @ K`."""
+
+        def share(part: slice) -> Array:
+            return (self.values @ (self._transposed @ coef[part].T)).T
+
+        cost = len(coef) * self.size * self.row_cost
+        return np.vstack(parallel_map(share, slices(len(coef), 16), cost))
+
+    @cached_property
+    def _transposed(self) -> Rows:
+        return self.values.T
+
+    def subset(self, rows: Array) -> "LinearMatrix":
+        return LinearMatrix(self.values[rows])
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """The rows that span a restricted model."""
+
+    kernel: Kernel
+    #: The rows, in the form that `kernel.tile` takes on its left.
+    left: Rows
+    #: W with W K Wᵀ = I on these rows, of shape (rank, rows).
+    whitener: Array
+
+
+class NystromMatrix(FeatureMatrix):
+    """The kernel projected on the span of the landmarks. Holds no basis values."""
+
+    def __init__(self, landmarks: Landmarks, points: Rows, budget: int) -> None:
+        self.landmarks = landmarks
+        self.points = points
+        self.budget = budget
+        self.size = points.shape[0]
+        self.rank, self.row_values = landmarks.whitener.shape
+        self.row_cost = self.row_values * landmarks.kernel.cost
+        self.cost = 0.1 + self.row_cost / 64
+        self.thread_safe = landmarks.kernel.thread_safe
+
+    def basis(self, rows: Array | slice) -> Array:
+        return self.landmarks.kernel.tile(self.landmarks.left, self.points[rows]).T
+
+    def whiten(self, values: Array) -> Array:
+        return values @ self.landmarks.whitener.T
+
+    def to_basis(self, weights: Array) -> Array:
+        return weights @ self.landmarks.whitener
+
+    def subset(self, rows: Array) -> FeatureMatrix:
+        # A third of the budget, because a subset of the subset is a copy as well.
+        if 24 * len(rows) * self.rank <= self.budget:
+            return LinearMatrix(self.features(rows))
+        return NystromMatrix(self.landmarks, self.points[rows], self.budget)

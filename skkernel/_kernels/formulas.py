@@ -1,0 +1,382 @@
+"""Each kernel formula, once, on a tile of rows against rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import comb, sqrt
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from scipy.special import factorial
+from sklearn.metrics.pairwise import additive_chi2_kernel, manhattan_distances
+from sklearn.preprocessing import PolynomialFeatures, normalize
+from sklearn.utils.extmath import row_norms
+
+from skkernel._kernels.points import (
+    Array,
+    Layout,
+    Rows,
+    as_dense,
+    dense_part,
+    inner_products,
+    squared_norms,
+)
+from skkernel._runtime.threads import slices
+
+# np.exp is ten times slower where it underflows, and so is arithmetic on what it
+# then returns. These floors are far below anything that a sum can resolve.
+_EXPONENT_FLOOR = {4: -60.0, 8: -600.0}
+# Beyond this value of gamma·‖x‖², expanding ‖x − y‖² loses more than five digits.
+_FAR = 1e5
+
+
+@dataclass(frozen=True)
+class KernelParameters:
+    kernel: str | Callable
+    gamma: float
+    degree: int
+    coef0: float
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Two containers of the same rows, indexed together."""
+
+    first: Rows
+    second: Rows
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.first.shape
+
+    def __getitem__(self, rows: Array | slice) -> "Paired":
+        return Paired(self.first[rows], self.second[rows])
+
+
+class Kernel(ABC):
+    """A kernel, prepared for tiles whose left side is some of the `reference` rows."""
+
+    #: Nanoseconds for one float64 value.
+    cost: float
+    #: The error of a float32 value in units of rounding; infinite if there are none.
+    float32_error = np.inf
+    #: The largest number that a tile of the reference rows involves.
+    magnitude = 1.0
+    thread_safe = True
+
+    def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
+        self.parameters = parameters
+
+    def embed(self, X: Rows) -> Rows:
+        """Rows in the form that `tile` takes on its right."""
+        return X
+
+    def embed_reference(self, reference: Rows) -> Rows:
+        """`embed` for the reference rows, whose sizes bound all rounding errors."""
+        return self.embed(reference)
+
+    def left(self, points: Rows, rows: Array) -> Rows:
+        """Some embedded reference rows, in the form that `tile` takes on its left."""
+        return points[rows]
+
+    @abstractmethod
+    def tile(self, left: Rows, right: Rows) -> Array:
+        """A new C-ordered array of kernel values."""
+
+    def diagonal(self, points: Rows) -> Array:
+        rows = np.arange(points.shape[0])
+        parts = slices(len(rows), 32)
+        tiles = (self.tile(self.left(points, rows[p]), points[p]) for p in parts)
+        return np.concatenate([tile.diagonal().copy() for tile in tiles])
+
+    def n_features(self, points: Rows) -> float:
+        """The number of columns of `features`."""
+        return np.inf
+
+    def features(self, points: Rows) -> Array:
+        """An explicit `Z` with `K = Z Zᵀ`, where `n_features` is finite."""
+        raise NotImplementedError
+
+
+class Gaussian(Kernel):
+    """exp(−γ‖x − y‖²), as one matrix product and one `exp`.
+
+    With u = √(2γ)·(x − median), the exponent is u·v − ½‖u‖² − ½‖v‖². That is the
+    inner product of (u, 1, −½‖u‖²) and (v, −½‖v‖², 1).
+    """
+
+    def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
+        super().__init__(parameters, reference)
+        self.layout = Layout(reference)
+        self.origin = self.layout.median(reference)
+        self.cost = 0.6 + self.layout.cost
+
+    def embed(self, X: Rows) -> Rows:
+        scale = sqrt(2 * self.parameters.gamma)
+        points = self.layout(X, scale, self.origin, spare_columns=2)
+        dense = dense_part(points)
+        dense[:, -2] = -0.5 * squared_norms(points)
+        dense[:, -1] = 1.0
+        return self._with_originals(points, X)
+
+    def embed_reference(self, reference: Rows) -> Rows:
+        points = self.embed(reference)
+        self.magnitude = -dense_part(points)[:, -2].min()
+        if isinstance(points, np.ndarray) and self.magnitude <= _FAR:
+            self.float32_error = 1 + self.magnitude
+        return self._with_originals(points, reference)
+
+    def _with_originals(self, points: Rows, X: Rows) -> Rows:
+        if self.magnitude <= _FAR:
+            return points
+        return Paired(
+            points, sparse.csr_array(X) if self.layout.is_split else as_dense(X)
+        )
+
+    def left(self, points: Rows, rows: Array) -> Rows:
+        left = points[rows]
+        dense = dense_part(left.first if self.magnitude > _FAR else left)
+        dense[:, -1] = dense[:, -2]
+        dense[:, -2] = 1.0
+        return left
+
+    def tile(self, left: Rows, right: Rows) -> Array:
+        if self.magnitude > _FAR:
+            exponents = self._exact_exponents(left, right)
+        else:
+            exponents = inner_products(left, right)
+        floor = _EXPONENT_FLOOR[exponents.itemsize]
+        if 2 * self.magnitude > -floor:
+            np.clip(exponents, floor, 0.0, out=exponents)
+        return np.exp(exponents, out=exponents)
+
+    def _exact_exponents(self, left: Paired, right: Paired) -> Array:
+        """Take direct differences where a row is far out and another may be near it."""
+        exponents = inner_products(left.first, right.first)
+        reach = -dense_part(left.first)[:, -1:]
+        negligible = np.where(reach > _FAR, -50 - 1e-12 * reach, np.inf)
+        rows, columns = np.nonzero(exponents > negligible)
+        for part in slices(len(rows), 2**18 // left.shape[1] + 1):
+            differences = left.second[rows[part]] - right.second[columns[part]]
+            distances = row_norms(differences, squared=True)
+            exponents[rows[part], columns[part]] = -self.parameters.gamma * distances
+        return exponents
+
+    def diagonal(self, points: Rows) -> Array:
+        return np.ones(points.shape[0])
+
+
+class Linear(Kernel):
+    """x·y, and the base of the kernels that are a function of it."""
+
+    def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
+        super().__init__(parameters, reference)
+        self.layout = Layout(reference)
+        self.cost = 0.4 + self.layout.cost
+
+    def embed(self, X: Rows) -> Rows:
+        return self.layout(X)
+
+    def embed_reference(self, reference: Rows) -> Rows:
+        points = self.embed(reference)
+        self.magnitude = np.abs(self.diagonal(points)).max()
+        if not self.layout.is_split:
+            self.float32_error = max(self.magnitude, 1.0)
+        return points
+
+    def shape_products(self, products: Array) -> Array:
+        """Kernel values from inner products, which it may overwrite."""
+        return products
+
+    def tile(self, left: Rows, right: Rows) -> Array:
+        return self.shape_products(inner_products(left, right))
+
+    def diagonal(self, points: Rows) -> Array:
+        return self.shape_products(squared_norms(points))
+
+
+class Cosine(Linear):
+    """x·y / (‖x‖·‖y‖), and zero for a zero row."""
+
+    def embed(self, X: Rows) -> Rows:
+        return self.layout(normalize(X.astype(np.float64), copy=False))
+
+    def n_features(self, points: Rows) -> float:
+        return np.inf if self.layout.is_split else points.shape[1]
+
+    def features(self, points: Rows) -> Array:
+        return points
+
+
+class Sigmoid(Linear):
+    """tanh(γ·x·y + coef0)."""
+
+    def embed(self, X: Rows) -> Rows:
+        return self.layout(X, sqrt(self.parameters.gamma))
+
+    def shape_products(self, products: Array) -> Array:
+        products += self.parameters.coef0
+        return np.tanh(products, out=products)
+
+
+class Polynomial(Linear):
+    """(γ·x·y + coef0) ** degree."""
+
+    def embed(self, X: Rows) -> Rows:
+        return self.layout(X, sqrt(self.parameters.gamma))
+
+    def shape_products(self, products: Array) -> Array:
+        if self.parameters.degree == 0:
+            return np.ones_like(products)
+        products += self.parameters.coef0
+        # Square and multiply, because np.power is many times slower.
+        power = products
+        for bit in f"{self.parameters.degree:b}"[1:]:
+            power = np.square(power, out=None if power is products else power)
+            if bit == "1":
+                power *= products
+        return power
+
+    def n_features(self, points: Rows) -> float:
+        degree, coef0 = self.parameters.degree, self.parameters.coef0
+        if self.layout.is_split or coef0 < 0:
+            return np.inf
+        return min(comb(points.shape[1] + (coef0 > 0) + degree - 1, degree), 2**62)
+
+    def features(self, points: Rows) -> Array:
+        degree, coef0 = self.parameters.degree, self.parameters.coef0
+        if coef0 > 0:
+            points = np.column_stack([points, np.full(len(points), sqrt(coef0))])
+        monomials = PolynomialFeatures((degree, degree), include_bias=degree == 0)
+        monomials.set_output(transform="default").fit(points)
+        counts = factorial(degree) / factorial(monomials.powers_).prod(axis=1)
+        return monomials.transform(points) * np.sqrt(counts)
+
+
+class Laplacian(Kernel):
+    """exp(−γ‖x − y‖₁)."""
+
+    def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
+        super().__init__(parameters, reference)
+        self.is_sparse = sparse.issparse(reference)
+        self.cost = (
+            2 + (4 if self.is_sparse else 0.5) * reference.size / reference.shape[0]
+        )
+
+    def embed(self, X: Rows) -> Rows:
+        if not self.is_sparse:
+            return np.ascontiguousarray(as_dense(X), dtype=np.float64)
+        X = sparse.csr_array(X.astype(np.float64))
+        # scikit-learn's sparse distances take only 32-bit indices.
+        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+        return X
+
+    def distances(self, left: Rows, right: Rows) -> Array:
+        if self.is_sparse:
+            return manhattan_distances(left, right)
+        return cdist(left, right, "cityblock")
+
+    def tile(self, left: Rows, right: Rows) -> Array:
+        exponents = self.distances(left, right)
+        exponents *= -self.parameters.gamma
+        np.clip(exponents, _EXPONENT_FLOOR[8], 0.0, out=exponents)
+        return np.exp(exponents, out=exponents)
+
+    def diagonal(self, points: Rows) -> Array:
+        return np.ones(points.shape[0])
+
+
+class ChiSquared(Laplacian):
+    """exp(−γ·Σ (x − y)² / (x + y)), for dense, non-negative features."""
+
+    def distances(self, left: Rows, right: Rows) -> Array:
+        # Copies, because the compiled routine refuses read-only arrays.
+        return -additive_chi2_kernel(left.copy(), right.copy())
+
+
+class UserKernel(Kernel):
+    """A callable `k(A, B)`. Nothing says that it is cheap or safe in threads."""
+
+    cost = 50.0
+    thread_safe = False
+
+    def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
+        super().__init__(parameters, reference)
+        self.function: Any = parameters.kernel
+        self.is_sparse = sparse.issparse(reference)
+
+    def embed(self, X: Rows) -> Rows:
+        if X.dtype == object:
+            return X
+        X = X.astype(np.float64, copy=False)
+        # The matrix class, as SVC passes: callables may use `*` as its product.
+        return sparse.csr_matrix(X) if self.is_sparse else as_dense(X)
+
+    def tile(self, left: Rows, right: Rows) -> Array:
+        values = as_dense(self.function(right, left))
+        tile = np.array(np.transpose(values), dtype=np.float64, order="C")
+        if tile.shape != (left.shape[0], right.shape[0]):
+            raise ValueError(
+                f"The kernel callable returned shape {tile.shape[::-1]} for "
+                f"{right.shape[0]} rows against {left.shape[0]}. It must return one "
+                "value for each pair of rows."
+            )
+        if not np.isfinite(tile).all():
+            raise ValueError("The kernel callable returned NaN or infinity.")
+        return tile
+
+
+@dataclass(frozen=True)
+class GramRows:
+    """Some rows of a user's kernel matrix, without a copy of them."""
+
+    values: Array
+    rows: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.rows), 1)
+
+    def __getitem__(self, rows: Array | slice) -> "GramRows":
+        return GramRows(self.values, self.rows[rows])
+
+
+class Precomputed(Kernel):
+    """Values looked up in a matrix whose columns are the training rows."""
+
+    cost = 4.0
+
+    def embed(self, X: Rows) -> Rows:
+        return X if isinstance(X, GramRows) else GramRows(X, np.arange(len(X)))
+
+    def tile(self, left: GramRows, right: GramRows) -> Array:
+        values = right.values[right.rows[:, None], left.rows]
+        return np.ascontiguousarray(values.T, dtype=np.float64)
+
+    def diagonal(self, points: GramRows) -> Array:
+        return points.values[points.rows, points.rows].astype(np.float64)
+
+
+KERNELS: dict[str, type[Kernel]] = {
+    "linear": Linear,
+    "poly": Polynomial,
+    "rbf": Gaussian,
+    "sigmoid": Sigmoid,
+    "laplacian": Laplacian,
+    "cosine": Cosine,
+    "chi2": ChiSquared,
+    "precomputed": Precomputed,
+}
+
+
+def prepare_kernel(
+    parameters: KernelParameters, reference: Rows
+) -> tuple[Kernel, Rows]:
+    """The kernel prepared for the `reference` rows, and those rows embedded."""
+    name = parameters.kernel
+    kernel = (KERNELS[name] if isinstance(name, str) else UserKernel)(
+        parameters, reference
+    )
+    return kernel, kernel.embed_reference(reference)

@@ -1,0 +1,55 @@
+"""Dense linear algebra, straight from LAPACK: its wrappers cost more than a small solve."""
+
+from contextlib import nullcontext, suppress
+
+import numpy as np
+from scipy.linalg import LinAlgError, lapack
+
+from skkernel._kernels.points import Array
+from skkernel._runtime.threads import parallel_map, slices, threaded_blas
+
+# Below this order, waking BLAS's threads costs more than they save.
+_THREADED_ORDER = 1200
+# As shares of the diagonal. The first is just above rounding error.
+_RIDGES = (1e-14, 1e-11, 1e-8, 1e-5, 1e-2)
+_THREADED_PRODUCT_COST = 400_000
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of a symmetric C-ordered matrix, which it overwrites."""
+    with threaded_blas() if len(matrix) >= _THREADED_ORDER else nullcontext():
+        factor, failed_at = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    if failed_at:
+        raise LinAlgError("The matrix is not positive definite.")
+    return factor
+
+
+def ridged_cholesky(matrix: Array) -> Array:
+    """The factor of a matrix that may be singular, with the least ridge that works."""
+    diagonal = np.abs(matrix.diagonal())
+    diagonal[diagonal == 0] = 1.0
+    for ridge in _RIDGES:
+        trial = matrix.copy()
+        np.fill_diagonal(trial, diagonal * (1 + ridge))
+        with suppress(LinAlgError):
+            return cholesky(trial)
+    return np.diag(np.sqrt(diagonal))
+
+
+def solve_lower(factor: Array, rhs: Array, transposed: bool = False) -> Array:
+    return lapack.dtrtrs(factor, rhs, lower=True, trans=transposed)[0]
+
+
+def cholesky_solve(factor: Array, rhs: Array) -> Array:
+    return solve_lower(factor, solve_lower(factor, rhs), transposed=True)
+
+
+def product(left: Array, right: Array) -> Array:
+    """`left @ right` for matrices, with the columns of `right` shared among threads."""
+    cost = right.size * (0.3 + 0.02 * len(left))
+    if cost < _THREADED_PRODUCT_COST:
+        return left @ right
+    out = np.empty((len(left), right.shape[1]))
+    parts = slices(right.shape[1], max(right.shape[1] // 8 + 1, 128))
+    parallel_map(lambda p: np.matmul(left, right[:, p], out=out[:, p]), parts, cost)
+    return out

@@ -1,0 +1,149 @@
+"""The kernel matrix as an object, and its plainest form: recomputed on demand."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from skkernel._kernels.expansion import PANEL_ROWS, Expansion, chunk_rows
+from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.points import Array, Rows
+from skkernel._runtime.threads import parallel_map, slices
+
+
+class KernelMatrix(ABC):
+    """A symmetric matrix of kernel values. Solvers see nothing else of the data."""
+
+    size: int
+    #: Nanoseconds that `matmul` spends on one value.
+    cost: float
+    #: The number of columns of `factor`, or infinity if there is none.
+    rank: float = np.inf
+    #: The error of a value of `rough()` in units of float32 rounding.
+    float32_error: float = np.inf
+
+    @abstractmethod
+    def block(self, rows: Array) -> Array:
+        """`K[rows][:, rows]`, as a new C-ordered array."""
+
+    @abstractmethod
+    def matmul(self, coef: Array, rows: Array) -> Array:
+        """`coef @ K[rows]`, in float64."""
+
+    @abstractmethod
+    def subset(self, rows: Array) -> "KernelMatrix":
+        """`K[rows][:, rows]`, as a kernel matrix."""
+
+    def apply(self, coef: Array) -> Array:
+        """`K @ coef`, skipping the zeros of the vector `coef`."""
+        rows = coef.nonzero()[0]
+        return self.matmul(coef[rows], rows) if len(rows) else np.zeros(self.size)
+
+    def factor(self) -> Array:
+        """A dense `Z` with `K = Z Zᵀ`, where `rank` is finite."""
+        raise NotImplementedError
+
+    def rough(self) -> "KernelMatrix":
+        """The same matrix in float32, where `float32_error` is finite."""
+        raise NotImplementedError
+
+
+class ComputedMatrix(KernelMatrix):
+    """Holds the rows, and computes each tile whenever it is needed."""
+
+    def __init__(self, kernel: Kernel, points: Rows, dtype: type = np.float64) -> None:
+        self.kernel = kernel
+        self.points = points
+        self.dtype = dtype
+        self.size = points.shape[0]
+        self.cost = kernel.cost if dtype is np.float64 else kernel.cost / 2
+        self.rank = kernel.n_features(points)
+        self.float32_error = kernel.float32_error
+        self._chunks: dict[int, list[tuple[slice, Rows]]] = {}
+
+    def thread_cost(self, n_values: float) -> float:
+        """The cost to declare to `parallel_map` for computing `n_values`."""
+        return n_values * self.cost * self.kernel.thread_safe
+
+    def chunks(self, n_left: int) -> list[tuple[slice, Rows]]:
+        """The rows in pieces for tiles, kept because sparse ones are dear to cut."""
+        step = chunk_rows(self.kernel, n_left)
+        if step not in self._chunks:
+            self._chunks[step] = [(p, self.points[p]) for p in slices(self.size, step)]
+        return self._chunks[step]
+
+    def diagonal(self) -> Array:
+        return self.kernel.diagonal(self.points)
+
+    def rows(self, rows: Array, out: Array | None = None) -> Array:
+        """`K[rows]`."""
+        values = np.empty((len(rows), self.size), self.dtype) if out is None else out
+        panels = [
+            (panel, self.kernel.left(self.points, rows[panel]))
+            for panel in slices(len(rows), PANEL_ROWS)
+        ]
+
+        def fill(chunk: tuple[slice, Rows]) -> None:
+            for panel, left in panels:
+                values[panel, chunk[0]] = self.kernel.tile(left, chunk[1])
+
+        parallel_map(fill, self.chunks(len(rows)), self.thread_cost(values.size))
+        return values
+
+    def block(self, rows: Array) -> Array:
+        if len(rows) <= PANEL_ROWS:
+            left = self.kernel.left(self.points, rows)
+            return self.kernel.tile(left, self.points[rows])
+        return self.subset(rows).rows(np.arange(len(rows)))
+
+    def matmul(self, coef: Array, rows: Array) -> Array:
+        coef = coef.astype(self.dtype, copy=False)
+        expansion = Expansion(self.kernel, self.points, rows, coef, (0, len(rows)))
+        parts = parallel_map(
+            lambda chunk: expansion(chunk[1])[0],
+            self.chunks(len(rows)),
+            self.thread_cost(len(rows) * self.size),
+        )
+        return np.concatenate(parts, axis=-1)
+
+    def subset(self, rows: Array) -> "ComputedMatrix":
+        return ComputedMatrix(self.kernel, self.points[rows], self.dtype)
+
+    def factor(self) -> Array:
+        return self.kernel.features(self.points)
+
+    def rough(self) -> "ComputedMatrix":
+        return self._in_float32
+
+    @cached_property
+    def _in_float32(self) -> "ComputedMatrix":
+        return ComputedMatrix(self.kernel, self.points.astype(np.float32), np.float32)
+
+
+class RepeatedMatrix(KernelMatrix):
+    """`base[index][:, index]` where `index` repeats rows; no value is computed twice."""
+
+    def __init__(self, base: KernelMatrix, index: Array) -> None:
+        self.base = base
+        self.index = index
+        self.size = len(index)
+        self.cost = base.cost * base.size / self.size
+        self.rank = base.rank
+        self.float32_error = base.float32_error
+
+    def block(self, rows: Array) -> Array:
+        return self.base.block(self.index[rows])
+
+    def matmul(self, coef: Array, rows: Array) -> Array:
+        merged = np.bincount(self.index[rows], coef, self.base.size)
+        return self.base.apply(merged)[self.index]
+
+    def subset(self, rows: Array) -> KernelMatrix:
+        distinct, index = np.unique(self.index[rows], return_inverse=True)
+        return RepeatedMatrix(self.base.subset(distinct), index)
+
+    def factor(self) -> Array:
+        return self.base.factor()[self.index]
+
+    def rough(self) -> KernelMatrix:
+        return RepeatedMatrix(self.base.rough(), self.index)

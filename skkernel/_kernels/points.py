@@ -1,0 +1,116 @@
+"""Rows laid out so that a tile of inner products is one BLAS call.
+
+Dense rows stay an array. Sparse rows are split by column: the frequent columns,
+which hold most of the work, go to BLAS, and the rare ones stay sparse.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import row_norms
+
+Array = np.ndarray
+# Anything with `shape` that is indexed by row: an array, a CSR array, or one of
+# the containers in this package.
+Rows = Any
+
+# From this density on, BLAS beats a sparse product on a column.
+_FREQUENT = 1 / 24
+_MEDIAN_SAMPLE = 64
+
+
+class SplitRows:
+    """Sparse rows as a dense block of frequent columns and a CSR block of the rest."""
+
+    def __init__(self, frequent: Array, rare: sparse.csr_array) -> None:
+        self.frequent = frequent
+        self.rare = rare
+        self.shape = frequent.shape
+
+    def __getitem__(self, rows: Array | slice) -> "SplitRows":
+        return SplitRows(self.frequent[rows], self.rare[rows])
+
+    @cached_property
+    def rare_by_column(self) -> sparse.csr_array:
+        return self.rare.T.tocsr()
+
+
+class Layout:
+    """Lays rows out for inner products with the `reference` rows.
+
+    The reference decides between dense and split, whatever the other rows are.
+    """
+
+    def __init__(self, reference: Rows) -> None:
+        n_rows, self.width = reference.shape
+        self.is_split = sparse.issparse(reference)
+        # Nanoseconds for one float64 inner product.
+        self.cost = 0.02 * self.width
+        if self.is_split:
+            density = np.bincount(reference.indices, minlength=self.width) / n_rows
+            frequent = density >= _FREQUENT
+            rare = (density > 0) & ~frequent
+            # A column's place: ~index among the frequent, or index among the rare.
+            # Columns that the reference lacks matter only to norms and share place 0.
+            self.width, self.n_rare = int(frequent.sum()), int(rare.sum()) + 1
+            self.places = np.zeros(len(density), dtype=np.int32)
+            self.places[frequent] = ~np.arange(self.width)
+            self.places[rare] = np.arange(1, self.n_rare)
+            self.cost = 2 + 0.02 * self.width + 10 * np.square(density[rare]).sum()
+
+    def __call__(
+        self,
+        X: Rows,
+        scale: float = 1.0,
+        origin: Array | float = 0.0,
+        spare_columns: int = 0,
+    ) -> Rows:
+        """`(X - origin) * scale` in new float64 storage, with zero columns appended."""
+        dense = np.zeros((X.shape[0], self.width + spare_columns))
+        if not self.is_split:
+            values = X.toarray() if sparse.issparse(X) else X
+            np.subtract(values, origin, out=dense[:, : self.width], dtype=np.float64)
+            dense *= scale
+            return dense
+        X = X if sparse.issparse(X) else sparse.csr_array(X.astype(np.float64))
+        places = self.places[X.indices]
+        rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        frequent, rare = np.flatnonzero(places < 0), np.flatnonzero(places >= 0)
+        dense[rows[frequent], ~places[frequent]] = X.data[frequent]
+        dense[:, : self.width] -= origin
+        dense *= scale
+        starts = np.searchsorted(rare, X.indptr).astype(X.indptr.dtype)
+        parts = (np.multiply(X.data[rare], scale, dtype=float), places[rare], starts)
+        return SplitRows(dense, sparse.csr_array(parts, (len(dense), self.n_rare)))
+
+    def median(self, X: Rows) -> Array:
+        """A central value of each dense column, which no outlier can move."""
+        sample = X[:: X.shape[0] // _MEDIAN_SAMPLE + 1]
+        values = self(sample).frequent if self.is_split else sample
+        return np.sort(values, axis=0)[len(values) // 2]
+
+
+def dense_part(points: Rows) -> Array:
+    return points.frequent if isinstance(points, SplitRows) else points
+
+
+def as_dense(X: Rows) -> Array:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def inner_products(left: Rows, right: Rows) -> Array:
+    if not isinstance(left, SplitRows):
+        return left @ right.T
+    tile = (left.rare @ right.rare_by_column).toarray()
+    tile += left.frequent @ right.frequent.T
+    return tile
+
+
+def squared_norms(points: Rows) -> Array:
+    dense = dense_part(points)
+    norms = np.einsum("ij,ij->i", dense, dense)
+    if isinstance(points, SplitRows):
+        norms += row_norms(points.rare, squared=True)
+    return norms

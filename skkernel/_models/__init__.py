@@ -1,0 +1,1 @@
+"""The estimators: from parameters to problems, from solutions to attributes."""

@@ -1,0 +1,65 @@
+"""How class pairs are ordered, where `SVC` keeps their coefficients, and their vote.
+
+Pairs (i, j) with i < j come in lexicographic order. A row of class c has one
+coefficient for each other class d, in slot d if d < c and d − 1 otherwise.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skkernel._kernels.points import Array, Rows
+
+
+class Pairs(NamedTuple):
+    first: Array
+    second: Array
+    #: For each class and slot: the pair, and whether the class is its first.
+    in_slot: Array
+    is_first: Array
+    signs: Array
+
+    def combine(self, by_class: Array) -> Array:
+        """Pair scores from each class's sums, of shape (classes, ..., slots, rows)."""
+        if by_class.ndim > 3:
+            return np.stack([self.combine(part) for part in by_class.swapaxes(0, 1)])
+        return by_class[self.first, self.second - 1] + by_class[self.second, self.first]
+
+    def votes(self, scores: Array) -> Array:
+        """LIBSVM's count: a pair goes to its first class only on a positive score."""
+        return ((scores > 0)[self.in_slot] == self.is_first).sum(axis=1)
+
+    def class_scores(self, scores: Array) -> Array:
+        """`SVC`'s "ovr" scores: the votes, and a fraction that grows with the margins."""
+        by_class = scores[self.in_slot]
+        votes = np.add.reduce((by_class >= 0) == self.is_first, axis=1, dtype=float)
+        margins = np.matmul(self.signs, by_class)[:, 0]
+        return votes + margins / (3 * np.abs(margins) + 3)
+
+
+@cache
+def class_pairs(n_classes: int) -> Pairs:
+    first, second = np.triu_indices(n_classes, 1)
+    in_slot = np.empty((n_classes, n_classes - 1), dtype=np.intp)
+    in_slot[first, second - 1] = in_slot[second, first] = np.arange(len(first))
+    is_first = first[in_slot] == np.arange(n_classes)[:, None]
+    return Pairs(
+        first,
+        second,
+        in_slot,
+        is_first[:, :, None],
+        np.where(is_first, 1.0, -1.0)[:, None],
+    )
+
+
+def pair_weights(slots: Array, class_sizes: Array, rows: Rows) -> Rows:
+    """Σ coefficient × row for each pair: dense or sparse, as `rows` is."""
+    if len(slots) == 1:
+        return sparse.csr_array(slots) @ rows if sparse.issparse(rows) else slots @ rows
+    pairs = class_pairs(len(class_sizes))
+    slot, row = slots.nonzero()
+    pair = pairs.in_slot[np.repeat(np.arange(len(class_sizes)), class_sizes)[row], slot]
+    shape = (len(pairs.first), slots.shape[1])
+    return sparse.csr_array((slots[slot, row], (pair, row)), shape) @ rows

@@ -1,0 +1,148 @@
+"""Calibrates an SVM on the scores of rows that were held out of its training.
+
+A fold is the full problem with the held-out rows' bounds set to zero. It shares
+the kernel values, starts from the full solution, and its residuals are the scores.
+"""
+
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.utils import column_or_1d
+
+from skkernel._kernels.points import Array
+from skkernel._models.base import Attributes
+from skkernel._models.design import Design
+from skkernel._models.svm import svm_predictor
+from skkernel._models.svm_training import Solve, Task, Trainer
+from skkernel._solvers.calibration import (
+    calibrated_scores,
+    fit_sigmoid,
+    fit_temperature,
+)
+from skkernel._solvers.dual import DualProblem, DualSolution
+
+
+class Fold(NamedTuple):
+    #: The share of each distinct row's weight that trains, and its weight as a test.
+    train: Array
+    test: Array
+
+
+class Sigmoid(NamedTuple):
+    slope: float
+    intercept: float
+    #: The SVM that scored each fold: its coefficients and intercept.
+    scorers: list[tuple[Array, float]]
+
+
+def fold_weights(cv: Any, design: Design, y: Any, groups: Any) -> list[Fold]:
+    """The folds that `cv` stands for. In-sample calibration has none."""
+    data = design.data
+    if isinstance(cv, str):
+        return []
+    cv = 5 if cv is None else cv
+    if isinstance(cv, Integral) and groups is None:
+        # Rows are sorted by class, so dealing them in turn stratifies. Equal features
+        # then follow their first row, whatever their label.
+        _, first, inverse = np.unique(
+            data.points, return_index=True, return_inverse=True
+        )
+        numbers = (first % cv)[inverse]
+        folds = [
+            Fold(1.0 * (numbers != k), data.weights * (numbers == k)) for k in range(cv)
+        ]
+    else:
+        if isinstance(cv, Integral):
+            cv = StratifiedGroupKFold(min(int(cv), len(np.unique(groups))))
+        y = column_or_1d(y)
+        folds = [
+            Fold(data.weights_within(train) / data.weights, data.weights_within(test))
+            for train, test in check_cv(cv, y, classifier=True).split(data.X, y, groups)
+        ]
+    folds = [fold for fold in folds if fold.test.any()]
+    if not folds:
+        raise ValueError("The splits in cv hold out no row with a positive weight.")
+    return folds
+
+
+class Calibrator:
+    def __init__(self, trainer: Trainer, folds: list[Fold]) -> None:
+        self.trainer, self.folds = trainer, folds
+        self.weights = trainer.design.data.weights
+        self.tests = [fold.test for fold in folds] or [self.weights]
+
+    def fit_pair(
+        self, task: Task, problem: DualProblem, full: DualSolution, solve: Solve
+    ) -> Sigmoid:
+        weights = self.weights[task.rows]
+        full_scores = problem.target - full.residual + full.certificate.intercept
+        scores, scorers = [], []
+        for fold in self.folds:
+            shares = fold.train[task.rows]
+            held_out = problem.scaled(shares)
+            solution = solve(held_out, held_out.feasible(full.coef))
+            raw = problem.target - solution.residual
+            # A fold's own intercept swamps its scores where C is small. Its mean on
+            # its training rows is matched to the full model's instead.
+            trained = weights * shares
+            shift = trained @ (full_scores - raw) / (trained.sum() or 1.0)
+            scores.append(raw + shift)
+            scorers.append((solution.coef, shift))
+        if not self.folds:
+            scores, scorers = [full_scores], [(full.coef, full.certificate.intercept)]
+
+        positive = problem.target > 0
+        tests = np.array([test[task.rows] for test in self.tests])
+        fold_numbers, rows = tests.nonzero()
+        if positive.all() or not positive.any() or not len(rows):
+            return Sigmoid(0.0, 0.0, scorers)
+        # Platt's targets. Weights that sum to one must not count as a single row.
+        n_positive, n_negative = (
+            max(weights[side].sum(), side.sum()) for side in (positive, ~positive)
+        )
+        targets = np.where(
+            positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2)
+        )
+        sigmoid = fit_sigmoid(
+            np.array(scores)[fold_numbers, rows],
+            targets[rows],
+            tests[fold_numbers, rows],
+        )
+        return Sigmoid(*sigmoid, scorers)
+
+    def attributes(self, sigmoids: list[Sigmoid]) -> Attributes:
+        design = self.trainer.design
+        slopes = np.array([sigmoid.slope for sigmoid in sigmoids])
+        intercepts = np.array([sigmoid.intercept for sigmoid in sigmoids])
+        has_weight = design.class_sizes > 0
+        temperature = 1.0
+        if has_weight.sum() > 2:
+            link = partial(calibrated_scores, slopes, intercepts, has_weight, 1.0)
+            held_out = [test.nonzero()[0] for test in self.tests]
+            coupled = []
+            for number, rows in enumerate(held_out):
+                coefs, shifts = zip(
+                    *(sigmoid.scorers[number] for sigmoid in sigmoids), strict=True
+                )
+                predictor = svm_predictor(
+                    self.trainer.expansion(None, list(coefs), list(shifts))
+                )
+                coupled.append(
+                    predictor(
+                        design.data.X[design.data.firsts[rows]], lambda s: link(s).T
+                    )
+                )
+            temperature = fit_temperature(
+                np.ascontiguousarray(np.concatenate(coupled).T),
+                design.data.targets[np.concatenate(held_out)],
+                np.concatenate([test[test > 0] for test in self.tests]),
+            )
+        return {
+            "calibration_slope_": slopes,
+            "calibration_intercept_": intercepts,
+            "temperature_": temperature,
+            "_has_weight": has_weight,
+        }

@@ -1,0 +1,99 @@
+"""The one form that every fitted model predicts from. It needs no Numba or cvxopt."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+from scipy import sparse
+
+from skkernel._kernels.expansion import Expansion, chunk_rows
+from skkernel._kernels.formulas import GramRows, KernelParameters, prepare_kernel
+from skkernel._kernels.points import Array, Rows, as_dense
+from skkernel._models.inputs import check_finite
+from skkernel._models.one_vs_one import class_pairs
+from skkernel._runtime.threads import parallel_map, slices
+
+# Turns scores of shape (outputs, rows) into results with one entry for each row.
+Finish = Callable[[Array], Array]
+
+_MAX_CHUNK_VALUES = 2**21
+
+
+@dataclass
+class Predictor:
+    """scores(x) = coef @ k(rows, x) + intercept."""
+
+    parameters: KernelParameters
+    #: The rows that carry a coefficient, and where they stood in the training data.
+    rows: Rows
+    support: Array
+    coef: Rows
+    intercept: Array
+    #: If given, `coef` has one-vs-one slots, and each class has this many rows.
+    class_sizes: Array | None = None
+    #: If given, the kernel is linear and scores(x) = weights @ x + intercept.
+    weights: Rows | None = None
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        rows = self.rows
+        if self.parameters.kernel == "precomputed":
+            rows = GramRows(rows, self.support)
+        kernel, points = prepare_kernel(self.parameters, rows)
+        sizes = [len(self.support)] if self.class_sizes is None else self.class_sizes
+        bounds = [0, *np.cumsum(sizes).tolist()]
+        return Expansion(
+            kernel, points, np.arange(bounds[-1]), as_dense(self.coef), bounds
+        )
+
+    @cached_property
+    def _weight_columns(self) -> Rows:
+        columns = cast(Rows, self.weights).T
+        return (
+            columns.tocsr()
+            if sparse.issparse(columns)
+            else np.ascontiguousarray(columns)
+        )
+
+    def scores(self, chunk: Rows) -> Array:
+        """Scores of shape (outputs, rows) for a chunk of checked rows."""
+        check_finite(chunk)
+        if self.weights is not None:
+            scores = np.ascontiguousarray(as_dense(chunk @ self._weight_columns).T)
+        elif not len(self.support):
+            scores = np.zeros((*self.intercept.shape, chunk.shape[0]))
+        else:
+            sums = self._expansion(self._expansion.kernel.embed(chunk))
+            scores = (
+                sums[0]
+                if self.class_sizes is None
+                else class_pairs(len(sums)).combine(sums)
+            )
+        scores += self.intercept[..., None]
+        return scores
+
+    def __call__(self, X: Rows, finish: Finish) -> Array:
+        """`finish` of the scores, chunk by chunk, so that only the result is ever whole."""
+        n_rows, n_outputs = X.shape[0], self.intercept.size
+        if n_rows <= 16:
+            return finish(self.scores(X))
+        row_values = X.size // n_rows
+        step, cost = 2**14, (10 + 0.3 * row_values) * n_outputs
+        if self.weights is None and len(self.support):
+            kernel = self._expansion.kernel
+            step = chunk_rows(kernel, len(self.support))
+            cost = (
+                len(self.support) * kernel.cost + 10 * n_outputs
+            ) * kernel.thread_safe
+        step = max(min(step, _MAX_CHUNK_VALUES // (4 * n_outputs + row_values)), 16)
+
+        first = finish(self.scores(X[:1]))
+        result = np.empty((n_rows, *first.shape[1:]), first.dtype)
+
+        def fill(part: slice) -> None:
+            result[part] = finish(self.scores(X[part]))
+
+        parallel_map(fill, slices(n_rows, step), n_rows * cost)
+        return result

@@ -1,0 +1,1 @@
+"""Grid search that shares work across the grid."""

@@ -1,0 +1,105 @@
+"""Scores a path of models from one pass over the kernel values they have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from skkernel._kernels.points import Array, Rows, as_dense
+from skkernel._models.base import KernelModel
+from skkernel._models.predictor import Finish, Predictor
+from skkernel._runtime.memory import cache_budget
+from skkernel._runtime.threads import slices
+
+
+@dataclass
+class _Primed(Predictor):
+    """A predictor that already knows the scores of some inputs."""
+
+    known: Sequence[tuple[Rows, Array]] = ()
+
+    def __call__(self, X: Rows, finish: Finish) -> Array:
+        for rows, scores in self.known:
+            if _same(rows, X):
+                return np.concatenate(
+                    [
+                        finish(scores[:, part].copy())
+                        for part in slices(X.shape[0], 1024)
+                    ]
+                )
+        return super().__call__(X, finish)
+
+
+def score_together(models: Sequence[KernelModel], X: Rows) -> None:
+    """Compute the scores of `X` for all `models` now, for when a scorer asks for them."""
+    predictors = [model._predictor for model in models]
+    X = models[0]._checked(X)
+    size = 8 * len(models) * predictors[0].intercept.size * X.shape[0]
+    if (
+        len(models) == 1
+        or predictors[0].weights is not None
+        or size > cache_budget(models[0].cache_size) / 2
+    ):
+        return
+    scores = _stacked(predictors)(
+        X, lambda scores: scores.transpose(2, 0, 1)
+    ).transpose(1, 2, 0)
+    for model, predictor, own in zip(models, predictors, scores, strict=True):
+        fields = {
+            name: getattr(predictor, name) for name in Predictor.__dataclass_fields__
+        }
+        model._predictor = _Primed(
+            **fields, known=[*getattr(predictor, "known", ()), (X, own)]
+        )
+
+
+def _stacked(predictors: list[Predictor]) -> Predictor:
+    """One predictor on the union of their rows, with a leading axis for the models."""
+    first = predictors[0]
+    support = np.concatenate([p.support for p in predictors])
+    sizes = [
+        [len(p.support)] if p.class_sizes is None else p.class_sizes for p in predictors
+    ]
+    groups = np.concatenate(
+        [np.repeat(np.arange(len(counts)), counts) for counts in sizes]
+    )
+    _, origins, places = np.unique(
+        groups * (support.max(initial=0) + 1) + support,
+        return_index=True,
+        return_inverse=True,
+    )
+    coef = np.zeros((len(predictors), first.coef.shape[0], len(origins)))
+    ends = np.cumsum([len(p.support) for p in predictors])
+    for own, predictor, columns in zip(
+        coef, predictors, np.split(places, ends[:-1]), strict=True
+    ):
+        own[:, columns] = as_dense(predictor.coef)
+    rows = first.rows
+    if all(p.rows is rows for p in predictors):
+        rows = rows[origins] if rows.shape[0] else rows
+    elif first.parameters.kernel != "precomputed":
+        parts = [p.rows for p in predictors]
+        rows = (
+            sparse.vstack(parts, format="csr")
+            if sparse.issparse(rows)
+            else np.concatenate(parts)
+        )[origins]
+    return Predictor(
+        first.parameters,
+        rows,
+        support[origins],
+        coef,
+        np.array([p.intercept for p in predictors]),
+        None
+        if first.class_sizes is None
+        else np.bincount(groups[origins], minlength=len(sizes[0])),
+    )
+
+
+def _same(known: Rows, X: Rows) -> bool:
+    if known.shape != X.shape or type(known) is not type(X):
+        return False
+    if X.dtype == object:
+        return all(a is b for a, b in zip(known.flat, X.flat, strict=True))
+    return not (known != X).sum()

@@ -1,0 +1,44 @@
+"""The one file that imports private or experimental parts of scikit-learn."""
+
+import sklearn
+from sklearn.model_selection._validation import (
+    _fit_and_score as fit_and_score,
+    _insert_error_scores as insert_error_scores,
+    _score as score,
+    _warn_or_raise_about_fit_failures as report_fit_failures,
+)
+from sklearn.utils._param_validation import Interval, Options, StrOptions
+from sklearn.utils.fixes import parse_version
+from sklearn.utils.metaestimators import _safe_split as safe_split
+from sklearn.utils.validation import (
+    _check_method_params as check_method_params,
+    _check_sample_weight as check_sample_weight,
+)
+
+HAS_CALLBACKS = parse_version(sklearn.__version__).release >= (1, 9)
+
+if HAS_CALLBACKS:
+    from sklearn.callback import CallbackSupportMixin, with_callbacks
+else:
+
+    class CallbackSupportMixin:  # type: ignore[no-redef]
+        """Before 1.9 there are no callbacks to set."""
+
+    def with_callbacks(method: object) -> object:  # type: ignore[misc]
+        return method
+
+
+__all__ = [
+    "CallbackSupportMixin",
+    "Interval",
+    "Options",
+    "StrOptions",
+    "check_method_params",
+    "check_sample_weight",
+    "fit_and_score",
+    "insert_error_scores",
+    "report_fit_failures",
+    "safe_split",
+    "score",
+    "with_callbacks",
+]

@@ -1,0 +1,1 @@
+"""One method a file: arrays and a kernel matrix in, a frozen result out."""

@@ -1,0 +1,129 @@
+"""The Hessian of logistic regression on explicit features: I + Σ Wᵢ ⊗ zᵢ zᵢᵀ.
+
+Both logistic solvers precondition with it. With several classes it is either
+whole, or one block for each class with the coupling between classes left out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skkernel._kernels.linalg import cholesky_solve, ridged_cholesky
+from skkernel._kernels.points import Array
+from skkernel._runtime.threads import parallel_map, slices
+from skkernel._solvers.loss import LossAt
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """Wᵢ = diag(diagonalᵢ) − couplingᵢ couplingᵢᵀ for each row i."""
+
+    diagonal: Array
+    coupling: Array | None
+
+    @classmethod
+    def of(
+        cls, loss: LossAt, coupled: bool, remainder: Array | float = 0.0
+    ) -> "Curvature":
+        """The loss's curvature, damped to W (I + remainder·W)⁻¹."""
+        coupled = coupled and len(loss.p) > 1
+        diagonal = loss.costs * loss.p if coupled else loss.curvature_diagonal()
+        diagonal /= 1 + remainder * diagonal
+        return cls(
+            diagonal, diagonal / np.sqrt(diagonal.sum(axis=0)) if coupled else None
+        )
+
+    def times(self, change: Array) -> Array:
+        product = self.diagonal * change
+        if self.coupling is not None:
+            product -= self.coupling * (self.coupling * change).sum(axis=0)
+        return product
+
+    def strengths(self) -> Array:
+        """How much each row adds to each block."""
+        if self.coupling is None:
+            return self.diagonal
+        return np.maximum(
+            (self.diagonal - self.coupling**2).sum(axis=0, keepdims=True), 0
+        )
+
+    def scaled(self, factors: Array, rows: Array | slice = slice(None)) -> "Curvature":
+        """The given rows, each multiplied by its factor for each block."""
+        factors = factors[:, rows]
+        coupling = (
+            None if self.coupling is None else self.coupling[:, rows] * np.sqrt(factors)
+        )
+        return Curvature(self.diagonal[:, rows] * factors, coupling)
+
+    def blocks(self, features: Array) -> Array:
+        """Σ Wᵢ ⊗ zᵢ zᵢᵀ, as a stack of diagonal blocks. Rows of zero weight are free."""
+        width = features.shape[1]
+
+        def gram(job: tuple[int, Array]) -> Array:
+            score, rows = job
+            scaled = features[rows]
+            scaled *= np.sqrt(self.diagonal[score, rows])[:, None]
+            return scaled.T @ scaled
+
+        blocks = np.zeros((len(self.diagonal), width, width))
+        jobs = [
+            (score, rows[part])
+            for score, rows in enumerate(map(np.flatnonzero, self.diagonal))
+            for part in slices(
+                len(rows), min(max(len(rows) // 4 + 1, width, 512), 8192)
+            )
+        ]
+        cost = 0.012 * np.count_nonzero(self.diagonal) * width**2
+        for batch in slices(len(jobs), 8):
+            grams = parallel_map(gram, jobs[batch], cost * min(8 / len(jobs), 1))
+            for (score, _), block in zip(jobs[batch], grams, strict=True):
+                blocks[score] += block
+        if self.coupling is None:
+            return blocks
+
+        order = len(blocks) * width
+        whole = np.zeros((order, order))
+        rows = np.flatnonzero(self.diagonal.any(axis=0))
+        for part in slices(len(rows), 2048):
+            stacked = (
+                self.coupling.T[rows[part], :, None] * features[rows[part], None, :]
+            )
+            stacked = stacked.reshape(len(stacked), order)
+            whole -= stacked.T @ stacked
+        for part, block in zip(slices(order, width or 1), blocks, strict=False):
+            whole[part, part] += block
+        return whole[None]
+
+
+class Hessian:
+    """Factorised from `Curvature.blocks`. An intercept is the last feature."""
+
+    def __init__(self, blocks: Array, n_scores: int, fit_intercept: bool) -> None:
+        order = blocks.shape[1]
+        penalty = np.ones((n_scores // len(blocks), order * len(blocks) // n_scores))
+        if fit_intercept:
+            penalty[:, -1] = 0.0
+        intercepts = np.flatnonzero(penalty == 0)
+        if len(intercepts) > 1:
+            # Softmax ignores a shift of all intercepts; give that direction curvature.
+            blocks[0, intercepts[:, None], intercepts] += blocks[
+                0, intercepts, intercepts
+            ].min()
+        diagonal = np.arange(order)
+        blocks[:, diagonal, diagonal] += penalty.ravel()
+        self.factors = parallel_map(
+            ridged_cholesky, list(blocks), 0.006 * len(blocks) * order**3
+        )
+
+    def solve(self, rhs: Array) -> Array:
+        if not rhs.size:
+            return rhs
+        parts = zip(self.factors, rhs.reshape(len(self.factors), -1), strict=True)
+        return np.concatenate([cholesky_solve(*part) for part in parts]).reshape(
+            rhs.shape
+        )
+
+
+def centred(direction: Array) -> Array:
+    """Without a shift common to all classes, which softmax ignores."""
+    return direction if len(direction) == 1 else direction - direction.mean(axis=0)

@@ -1,0 +1,130 @@
+"""The logistic loss, binary and multinomial, with its curvature and its dual.
+
+Arrays have one row for each score: one for two classes, where the first class has
+the fixed score zero, and otherwise one for each class.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skkernel._kernels.points import Array
+
+
+#: The score of a class without weight: finite, lowest, and of probability zero.
+IMPOSSIBLE = -1e30
+
+
+def log_softmax(scores: Array) -> Array:
+    """The log-probability of every class, accurate also where it is near zero."""
+    if len(scores) == 1:
+        signed = np.concatenate([-scores, scores])
+        return np.minimum(signed, 0) - np.log1p(bounded_exp(-np.abs(scores)))
+    shifted = scores - scores.max(axis=0)
+    # Summing all but one largest term keeps the digits that 1 + x would lose.
+    is_top = shifted == 0
+    others = bounded_exp(shifted)
+    others -= is_top
+    shifted -= np.log1p(others.sum(axis=0) + (is_top.sum(axis=0) - 1))
+    return shifted
+
+
+def bounded_exp(values: Array) -> Array:
+    """`exp`, floored where neither it nor products of it underflow, which is slow."""
+    return np.exp(np.maximum(values, -200.0))
+
+
+@dataclass(frozen=True)
+class LogisticLoss:
+    """Σ costᵢ · −log p(labelᵢ | scoresᵢ), where a cost is C times a weight."""
+
+    labels: Array
+    costs: Array
+    n_classes: int
+
+    @property
+    def n_scores(self) -> int:
+        return 1 if self.n_classes == 2 else self.n_classes
+
+    def __getitem__(self, rows: Array | slice) -> "LogisticLoss":
+        return LogisticLoss(self.labels[rows], self.costs[rows], self.n_classes)
+
+    def best_intercept(self) -> Array:
+        """The scores that minimise the loss if they are the same for all rows."""
+        logs = np.log(np.bincount(self.labels, self.costs, self.n_classes))
+        return logs[1:] - logs[0] if self.n_classes == 2 else logs - logs.mean()
+
+
+class LossAt:
+    """The loss near given scores. Its Hessian in row i is Wᵢ = cᵢ (diag p − p pᵀ)."""
+
+    def __init__(self, loss: LogisticLoss, scores: Array) -> None:
+        self.costs = loss.costs
+        self.log_probabilities = log_softmax(scores)
+        own = loss.labels * scores.shape[1] + np.arange(scores.shape[1])
+        own_log = self.log_probabilities.ravel()[own]
+        self.value = -float(loss.costs @ own_log)
+        probabilities = bounded_exp(self.log_probabilities)
+        errors = probabilities * loss.costs
+        errors.ravel()[own] = np.expm1(own_log) * loss.costs
+        self.gradient = errors[-len(scores) :]
+        self.p = probabilities[-len(scores) :]
+        self._complement = probabilities[:1] if len(scores) == 1 else None
+
+    def curvature_diagonal(self) -> Array:
+        complement = 1 - self.p if self._complement is None else self._complement
+        return self.costs * self.p * complement
+
+    def curvature_times(self, change: Array) -> Array:
+        """W times a change of scores, or times each of a stack of changes."""
+        if len(self.p) == 1:
+            return self.curvature_diagonal() * change
+        centred = change - np.einsum("kn,...kn->...n", self.p, change)[..., None, :]
+        centred *= self.costs * self.p
+        return centred
+
+    def total_curvature(self) -> Array:
+        """Σ Wᵢ, the Hessian in the intercepts."""
+        total = -(self.p * self.costs) @ self.p.T
+        np.fill_diagonal(total, self.curvature_diagonal().sum(axis=1))
+        return total
+
+    def dual_point(self, change: Array) -> tuple[Array, Array] | None:
+        """The dual point α that Newton's model predicts after a change of scores.
+
+        That is α = −gradient − W·change. It stands for the probabilities
+        q = onehot − α/c, and is feasible if none of them is negative. Returns α and
+        log q, or None.
+        """
+        change = np.broadcast_to(change, self.p.shape)
+        mean = (self.p * change).sum(axis=0)
+        growth = (
+            change - mean if len(self.p) > 1 else np.stack([-mean, change[0] - mean])
+        )
+        if not growth.min() > -1:
+            return None
+        return -self.gradient - self.curvature_times(
+            change
+        ), self.log_probabilities + np.log1p(growth)
+
+    def divergence(self, log_q: Array) -> float:
+        """Σ cᵢ · KL(qᵢ ‖ pᵢ), which is the loss's share of the duality gap."""
+        ratio = log_q - self.log_probabilities
+        # q·(log q/p − 1 + p/q) is never negative, so nothing cancels between classes.
+        terms = bounded_exp(log_q) * (ratio + np.expm1(np.minimum(-ratio, 200.0)))
+        return max(float(terms.sum(axis=0) @ self.costs), 0.0)
+
+
+def balancing_shift(total_curvature: Array, excess: Array) -> Array:
+    """The change of intercepts that takes `excess` out of a dual point's sums."""
+    return solve_semidefinite(total_curvature, excess, 1e-13)[:, None]
+
+
+def solve_semidefinite(matrix: Array, rhs: Array, cutoff: float) -> Array:
+    """A least-squares solution, with each unknown scaled to unit curvature first."""
+    scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
+    kept = values > cutoff
+    return scale * (
+        vectors[:, kept] @ ((rhs * scale) @ vectors[:, kept] / values[kept])
+    )
