@@ -1,4 +1,4 @@
-"""Small problems, and slow but plain answers to them that share no code with skkernel."""
+"""Small problems, and plain answers to them that share no code with skkernel."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -19,7 +19,7 @@ PSD_KERNELS = ["linear", "poly", "rbf", "laplacian", "cosine", "chi2"]
 
 
 def make_problem(n_rows=90, n_classes=2, n_features=4, seed=0):
-    """Rows and a noisy, curved target, cut into equal classes unless `n_classes` is 0."""
+    """Rows and a noisy, curved target, cut into `n_classes` equal classes if any."""
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n_rows, n_features))
     y = X[:, 0] + np.sin(2 * X[:, -1]) + 0.3 * rng.standard_normal(n_rows)
@@ -76,7 +76,7 @@ def explicit_features(K):
 
 
 def textbook_svm(K, y, costs, epsilon=None):
-    """The optimal objective of the dual QP, for labels ±1 or, with `epsilon`, an SVR."""
+    """The dual QP's optimum, for labels ±1 or, with `epsilon`, for regression."""
     costs = np.broadcast_to(costs, len(y))
     if epsilon is None:
         signs, linear = y * 1.0, -np.ones(len(y))
@@ -124,7 +124,7 @@ def _certificate(K, coef, intercept, target, lower, upper, epsilon=0.0):
 
 
 def svm_certificates(model, X, y, weights=1.0, K=None):
-    """A certificate for each sub-problem of an exact SVM, from its public attributes."""
+    """The certificate of each sub-problem of an exact SVM, from public attributes."""
     model = getattr(model, "svc_", model)
     K = kernel_of(model, X, X) if K is None else K
     costs = model.C_ * np.broadcast_to(weights, len(y))
