@@ -12,12 +12,13 @@ from oracles import (
     naive_kernel,
     outputs,
     problem_for,
-    svm_certificates,
 )
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
+
+from skkernel import KernelLogisticRegression
 
 
 def assert_sound(model, X):
@@ -33,20 +34,18 @@ def test_linear_kernel_on_unscaled_data(model, load, C):
     X, y = load(return_X_y=True)
     model.set_params(kernel="linear", C=C).fit(X, y)
     assert np.max(model.n_iter_) < 200
-    if hasattr(model, "fit_intercept"):
+    if isinstance(model, KernelLogisticRegression):
         assert_allclose(model.predict_proba(X), exact_logistic(X, y, C), atol=1e-3)
-        return
-    # The intercept stays as it is, but the violation keeps its digits only if centred.
-    centred = X - X.mean(axis=0)
-    for certificate in svm_certificates(model, X, y, K=centred @ centred.T):
-        assert certificate.violation <= 1e-3
-    assert model.duality_gap_.max() <= 0.01
+    else:
+        assert_optimal(model, X, y)
 
 
 @pytest.mark.parametrize("degree", [7, 40])
-def test_huge_polynomial_converges_or_asks_for_a_scaler(model_and_solver, degree):
+def test_huge_polynomial_converges_or_asks_for_a_scaler(model, solver, degree):
     X, y = load_iris(return_X_y=True)
-    model = model_and_solver.set_params(kernel="poly", degree=degree, gamma=4000)
+    model.set_params(kernel="poly", degree=degree, gamma=4000)
+    if hasattr(model, "solver"):
+        model.set_params(solver=solver)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         try:

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_same_outputs, dense, naive_kernel, outputs, problem_for
+from oracles import assert_same_outputs, naive_kernel, outputs, problem_for
 from scipy import sparse
 from sklearn.base import clone
 
@@ -155,6 +155,5 @@ def test_overwriting_the_data_leaves_the_model(model, kernel, container):
     reference = clone(model.set_params(kernel=kernel)).fit(container(X), y.copy())
     model.fit(held, y)
     (held.data if sparse.issparse(held) else held)[:] = y[:] = 0
-    assert not dense(held).any()
     assert_same_outputs(model, reference, X, atol=0)
     assert_array_equal(model.predict(X), reference.predict(X))

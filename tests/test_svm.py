@@ -53,6 +53,15 @@ def test_reported_gap_is_the_recomputed_one(n_classes, C, solver):
     assert set(svm.solver_) <= ({"smo", "cvxopt"} if solver == "auto" else {solver})
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "cosine"])
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_nearly_every_row_at_a_bound(n_classes, kernel, solver):
+    for seed in range(8):
+        X, y = make_problem(60, n_classes, n_features=1, seed=seed)
+        svm = svm_for(n_classes, C=0.1, kernel=kernel, solver=solver)
+        assert_optimal(svm.fit(X, y), X, y)
+
+
 def test_gap_closes_where_a_small_violation_is_not_enough(solver):
     X, y = load_breast_cancer(return_X_y=True)
     assert_optimal(KernelSVC(C=1e4, solver=solver).fit(scale(X), y), scale(X), y)
