@@ -1,0 +1,132 @@
+"""Progress bars and scikit-learn's callbacks. The default is silent."""
+
+import multiprocessing
+
+import joblib
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+from skkernel import (
+    CalibratedSVC,
+    KernelGridSearchCV,
+    KernelLogisticRegression,
+    KernelSVC,
+    KernelSVR,
+)
+
+X, y = load_iris(return_X_y=True)
+GRID = {"C": [1, 10]}
+
+
+@pytest.fixture(
+    params=[
+        KernelSVC(),
+        KernelSVC(solver="cvxopt"),
+        CalibratedSVC(),
+        KernelSVR(),
+        KernelLogisticRegression(),
+        KernelLogisticRegression(n_components=10),
+        KernelGridSearchCV(KernelSVC(), GRID, cv=2),
+    ],
+    ids=lambda estimator: " ".join(repr(estimator).split()),
+)
+def estimator(request):
+    return clone(request.param)
+
+
+@pytest.fixture
+def callback():
+    return pytest.importorskip("sklearn.callback", reason="new in scikit-learn 1.9")
+
+
+class Recorder:
+    def __init__(self):
+        self.events = []
+
+    def __deepcopy__(self, memo):
+        return self
+
+    def setup(self, estimator, context):
+        self.events.append("setup")
+
+    def on_fit_task_begin(self, estimator, context):
+        self.events.append("begin")
+
+    def on_fit_task_end(self, estimator, context):
+        self.events.append("end")
+
+    def teardown(self, estimator, context):
+        self.events.append("teardown")
+
+
+def test_the_default_is_silent(estimator, capfd, recwarn):
+    estimator.fit(X, y).predict(X)
+    assert capfd.readouterr() == ("", "")
+    assert not recwarn.list
+
+
+def test_verbose_draws_one_full_bar_and_changes_nothing(estimator, capsys):
+    quiet = clone(estimator).fit(X, y)
+    estimator.set_params(verbose=1).fit(X, y)
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert err.split("\r")[-1].startswith(f"{type(estimator).__name__}: 100%")
+    assert_array_equal(estimator.predict(X), quiet.predict(X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [KernelSVC(), KernelSVC(solver="cvxopt"), KernelSVR(), KernelLogisticRegression()],
+    ids=repr,
+)
+def test_the_bar_of_a_fit_shows_the_error_and_its_goal(model, capsys):
+    clone(model).set_params(verbose=1).fit(X, y)
+    last = capsys.readouterr().err.split("\r")[-1]
+    assert "error" in last
+    assert "goal" in last
+
+
+@pytest.mark.skipif(
+    "fork" not in multiprocessing.get_all_start_methods(), reason="needs fork"
+)
+def test_a_verbose_search_runs_on_a_backend_without_generators(capsys):
+    search = KernelGridSearchCV(KernelSVC(), GRID, cv=2, n_jobs=2, verbose=1)
+    with joblib.parallel_config("multiprocessing"):
+        search.fit(X, y)
+    assert "100%" in capsys.readouterr().err
+
+
+def test_scikit_learns_progress_bar_completes(estimator, callback, capsys):
+    estimator.set_callbacks(callback.ProgressBar()).fit(X, y)
+    first_line = capsys.readouterr().out.splitlines()[0]
+    assert type(estimator).__name__ in first_line
+    assert "100%" in first_line
+
+
+@pytest.mark.parametrize(
+    "wrap", [make_pipeline, lambda model: GridSearchCV(model, GRID, cv=2)]
+)
+def test_a_progress_bar_propagates_from_a_meta_estimator(wrap, callback, capsys):
+    bar = callback.ProgressBar(max_propagation_depth=None)
+    wrap(KernelSVC()).set_callbacks(bar).fit(X, y)
+    assert "KernelSVC" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("callback")
+def test_every_task_that_begins_ends(estimator):
+    recorder = Recorder()
+    estimator.set_callbacks(recorder).fit(X, y)
+    first, *tasks, last = recorder.events
+    assert (first, last) == ("setup", "teardown")
+    assert tasks.count("begin") == tasks.count("end") == len(tasks) / 2 > 1
+
+
+@pytest.mark.usefixtures("callback")
+def test_a_models_callbacks_are_torn_down_inside_a_search():
+    recorder = Recorder()
+    KernelGridSearchCV(KernelSVC().set_callbacks(recorder), GRID, cv=2).fit(X, y)
+    assert recorder.events.count("setup") == recorder.events.count("teardown") > 0
