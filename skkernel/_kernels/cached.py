@@ -5,6 +5,7 @@ import numpy as np
 from skkernel._kernels.matrix import ComputedMatrix, KernelMatrix
 from skkernel._kernels.points import Array
 from skkernel._runtime.jit import jit
+from skkernel._runtime.threads import parallel_map, slices
 
 
 class RowCache:
@@ -14,23 +15,25 @@ class RowCache:
     and would evict each one just before its next use.
     """
 
-    def __init__(self, source: ComputedMatrix, budget: int) -> None:
-        self.source = source
+    def __init__(self, source: ComputedMatrix, budget: int, eagerness: float) -> None:
+        self.source, self.eagerness = source, eagerness
         capacity = min(source.size, budget // (8 * source.size or 1))
         self.values = np.empty((capacity, source.size))
         self.slots = np.full(source.size, -1)
         self.used = 0
 
-    def fetch(self, rows: Array) -> Array:
-        """The slot of each row, computed now if need be, or -1 if there is no room."""
+    def fetch(self, rows: Array, at_most: float = np.inf) -> Array | None:
+        """The slots of distinct `rows`, or None if too many are missing to compute."""
         slots = self.slots[rows]
-        if self.used < len(self.values) and slots.min() < 0:
-            new = np.unique(rows[slots < 0])[: len(self.values) - self.used]
-            start, self.used = self.used, self.used + len(new)
-            self.source.rows(new, out=self.values[start : self.used])
-            self.slots[new] = np.arange(start, self.used)
-            slots = self.slots[rows]
-        return slots
+        missing = rows[slots < 0]
+        if not len(missing):
+            return slots
+        if len(missing) > min(at_most, len(self.values) - self.used):
+            return None
+        start, self.used = self.used, self.used + len(missing)
+        self.source.rows(missing, out=self.values[start : self.used])
+        self.slots[missing] = np.arange(start, self.used)
+        return self.slots[rows]
 
 
 class CachedMatrix(KernelMatrix):
@@ -43,32 +46,43 @@ class CachedMatrix(KernelMatrix):
         self.index = np.arange(cache.source.size) if index is None else index
         self.size = len(self.index)
         self.rank = cache.source.rank
-        self.holds_all = len(cache.values) == cache.source.size
 
     def block(self, rows: Array) -> Array:
-        rows = self.index[rows]
-        slots = self.cache.fetch(rows)
-        if not self.holds_all and slots.min() < 0:
-            return self.cache.source.block(rows)
+        rows, source = self.index[rows], self.cache.source
+        # Many of a block's rows will never move, and then need no whole row.
+        slots = self.cache.fetch(rows, self.cache.eagerness * len(rows) ** 2 / source.size)
+        if slots is None:
+            return source.block(rows)
         block = np.empty((len(rows), len(rows)))
-        _gather(self.cache.values, slots, rows, block)
+        parallel_map(
+            lambda part: _gather(self.cache.values, slots[part], rows, block[part]),
+            slices(len(rows), 512),
+            block.size / 2,
+        )
         return block
 
     def matmul(self, coef: Array, rows: Array) -> Array:
         rows = self.index[rows]
         slots = self.cache.fetch(rows)
-        if self.holds_all or slots.min() >= 0:
+        if slots is not None:
             return self._combine(coef, slots)
-        held = slots >= 0
-        rest = self.cache.source.matmul(coef[~held], rows[~held])[self.index]
-        return self._combine(coef[held], slots[held]) + rest
+        held = self.cache.slots[rows] >= 0
+        rest = self.cache.source
+        return self._combine(coef[held], self.cache.slots[rows[held]]) + rest.matmul(coef[~held], rows[~held])[self.index]
 
     def _combine(self, coef: Array, slots: Array) -> Array:
         # Whole rows vectorise, which pays unless few of their columns are wanted.
         whole = 4 * self.size > self.cache.source.size
-        total = np.zeros(self.cache.source.size if whole else self.size)
-        _add_rows(self.cache.values, slots, coef, self.index, total)
-        return total[self.index] if whole else total
+        width = self.cache.source.size if whole else self.size
+
+        def add(part: slice) -> Array:
+            total = np.zeros(width)
+            _add_rows(self.cache.values, slots[part], coef[part], self.index, total)
+            return total[self.index] if whole else total
+
+        if len(slots) * width < 2**20:
+            return add(slice(None))
+        return sum(parallel_map(add, slices(len(slots), len(slots) // 4 + 1), 0.2 * len(slots) * width))
 
     def subset(self, rows: Array) -> "CachedMatrix":
         return CachedMatrix(self.cache, self.index[rows])
@@ -90,11 +104,16 @@ def _add_rows(
     values: Array, slots: Array, coef: Array, columns: Array, total: Array
 ) -> None:
     """Add `coef @ values[slots]` to `total`, in `columns` only if it is short."""
-    for i in range(len(slots)):
-        row, weight = values[slots[i]], coef[i]
-        if len(total) == len(row):
-            for j in range(len(total)):
-                total[j] += weight * row[j]
-        else:
+    if len(total) < values.shape[1]:
+        for i in range(len(slots)):
+            row, weight = values[slots[i]], coef[i]
             for j in range(len(total)):
                 total[j] += weight * row[np.uint64(columns[j])]
+        return
+    # Two rows at a time, so that the total is loaded and stored half as often.
+    for i in range(0, len(slots), 2):
+        k = min(i + 1, len(slots) - 1)
+        row, other = values[slots[i]], values[slots[k]]
+        weight, other_weight = coef[i], coef[k] * (k - i)
+        for j in range(len(total)):
+            total[j] += weight * row[j] + other_weight * other[j]

@@ -23,7 +23,7 @@ from skkernel._kernels.points import (
     inner_products,
     squared_norms,
 )
-from skkernel._runtime.threads import slices
+from skkernel._runtime.threads import slices, thread_team
 
 # np.exp is ten times slower where it underflows, and so is arithmetic on what it
 # then returns. These floors are far below anything that a sum can resolve.
@@ -275,7 +275,9 @@ class Laplacian(Kernel):
 
     def distances(self, left: Rows, right: Rows) -> Array:
         if self.is_sparse:
-            return manhattan_distances(left, right)
+            # It uses OpenMP, which must stay on one thread to survive a fork.
+            with thread_team():
+                return manhattan_distances(left, right)
         return cdist(left, right, "cityblock")
 
     def tile(self, left: Rows, right: Rows) -> Array:

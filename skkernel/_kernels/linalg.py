@@ -53,3 +53,13 @@ def product(left: Array, right: Array) -> Array:
     parts = slices(right.shape[1], max(right.shape[1] // 8 + 1, 128))
     parallel_map(lambda p: np.matmul(left, right[:, p], out=out[:, p]), parts, cost)
     return out
+
+
+def solve_semidefinite(matrix: Array, rhs: Array, cutoff: float) -> Array:
+    """A least-squares solution, with each unknown scaled to unit curvature first."""
+    scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
+    kept = values > cutoff
+    return scale * (
+        vectors[:, kept] @ ((rhs * scale) @ vectors[:, kept] / values[kept])
+    )

@@ -43,6 +43,10 @@ class KernelMatrix(ABC):
         """A dense `Z` with `K = Z Zᵀ`, where `rank` is finite."""
         raise NotImplementedError
 
+    def float32_suffices(self, coef_size: float, tol: float) -> bool:
+        """Whether float32 products are close enough for a correction or two to mend."""
+        return 1e-20 < coef_size and self.float32_error * max(coef_size, 1) * 1e-7 < tol
+
     def rough(self) -> "KernelMatrix":
         """The same matrix in float32, where `float32_error` is finite."""
         raise NotImplementedError
@@ -69,8 +73,14 @@ class ComputedMatrix(KernelMatrix):
         """The rows in pieces for tiles, kept because sparse ones are dear to cut."""
         step = chunk_rows(self.kernel, n_left)
         if step not in self._chunks:
-            self._chunks[step] = [(p, self.points[p]) for p in slices(self.size, step)]
+            self._chunks[step] = [(p, self._right[p]) for p in slices(self.size, step)]
         return self._chunks[step]
+
+    @cached_property
+    def _right(self) -> Rows:
+        """Narrow dense rows by column, which BLAS multiplies without repacking them."""
+        is_narrow = isinstance(self.points, np.ndarray) and self.kernel.cost < 1.5
+        return np.asfortranarray(self.points) if is_narrow else self.points
 
     def diagonal(self) -> Array:
         return self.kernel.diagonal(self.points)
@@ -132,7 +142,10 @@ class RepeatedMatrix(KernelMatrix):
         self.float32_error = base.float32_error
 
     def block(self, rows: Array) -> Array:
-        return self.base.block(self.index[rows])
+        distinct, places = np.unique(self.index[rows], return_inverse=True)
+        if len(distinct) == len(rows):
+            return self.base.block(self.index[rows])
+        return self.base.block(distinct).take(places, axis=0).take(places, axis=1)
 
     def matmul(self, coef: Array, rows: Array) -> Array:
         merged = np.bincount(self.index[rows], coef, self.base.size)

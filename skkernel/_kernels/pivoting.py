@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from skkernel._kernels.errors import IndefiniteKernelError
 from skkernel._kernels.features import LinearMatrix
 from skkernel._kernels.linalg import product
 from skkernel._kernels.matrix import ComputedMatrix
@@ -18,39 +19,58 @@ _NEGATIVE = -1e-4
 class PivotedCholesky:
     """`K ≈ factorᵀ factor + diag(remainder)`, exact on the rows `pivots`."""
 
-    def __init__(
-        self, matrix: ComputedMatrix | LinearMatrix, rng: np.random.Generator
-    ) -> None:
-        self.matrix = matrix
-        self.rng = rng
+    def __init__(self, matrix: ComputedMatrix | LinearMatrix, rng: np.random.Generator, method: str) -> None:
+        """`method` names the user of the factor, should the matrix prove indefinite."""
+        self.matrix, self.rng, self.method = matrix, rng, method
         self.diagonal = matrix.diagonal()
+        if (self.diagonal < 0).any():
+            raise IndefiniteKernelError(method)
         self.remainder = self.diagonal.copy()
-        self.factor = np.empty((0, matrix.size))
         self.pivots = np.empty(0, dtype=np.intp)
-        self.is_indefinite = bool((self.diagonal < 0).any())
+        self._storage = np.empty((0, matrix.size))
 
     @property
     def rank(self) -> int:
         return len(self.pivots)
 
-    def extend(self, rank: int, importance: Array) -> None:
-        """Draw pivots in proportion to `importance` times what is left to explain."""
-        storage = np.empty((rank, self.matrix.size))
-        storage[: self.rank] = self.factor
-        while self.rank < rank and not self.is_indefinite:
-            odds = self.remainder * (importance + 1e-12 * importance.max())
-            candidates = odds.nonzero()[0]
-            if not len(candidates):
-                break
-            count = min(rank - self.rank, _BLOCK, len(candidates))
-            clocks = self.rng.exponential(size=len(candidates)) / odds[candidates]
-            self._eliminate(
-                candidates[np.argpartition(clocks, count - 1)[:count]], storage
-            )
+    @property
+    def factor(self) -> Array:
+        return self._storage[: self.rank]
 
-    def _eliminate(self, drawn: Array, storage: Array) -> None:
+    def product(self, coef: Array) -> Array:
+        """`coef` times the approximation of K."""
+        return product(product(coef, self.factor.T), self.factor) + self.remainder * coef
+
+    def reserve(self, rank: int) -> None:
+        if rank > len(self._storage):
+            # By column, because users gather the columns of a few training rows.
+            storage = np.empty((rank, self.matrix.size), order="F")
+            storage[: self.rank] = self.factor
+            self._storage = storage
+
+    def extend(self, rank: int, importance: Array) -> None:
+        """Add pivots until there are `rank`, or nothing is left to explain."""
+        self.reserve(rank)
+        while self.rank < rank and self.remainder.any():
+            drawn = self.draw(min(rank - self.rank, _BLOCK), importance)
+            self.eliminate(drawn, self.unexplained(drawn))
+
+    def draw(self, count: int, importance: Array) -> Array:
+        """Rows drawn in proportion to `importance` times what is left to explain."""
+        candidates = self.remainder.nonzero()[0]
+        odds = self.remainder[candidates] / self.remainder.max()
+        odds *= importance[candidates] / (importance.max() or 1.0) + 1e-12
+        clocks = self.rng.exponential(size=len(odds)) / odds
+        return candidates[np.argsort(clocks)[:count]]
+
+    def unexplained(self, drawn: Array) -> Array:
+        """The rows `drawn` of `K − factorᵀ factor`."""
         rows = self.matrix.rows(drawn)
         rows -= product(self.factor[:, drawn].T, self.factor)
+        return rows
+
+    def eliminate(self, drawn: Array, rows: Array) -> None:
+        """Make pivots of `drawn`, given their `unexplained` rows."""
         scale = np.sqrt(self.diagonal[drawn])
         # Rows drawn together may explain each other; LAPACK's pivoting drops those.
         lower, order, n_kept, _ = lapack.dpstrf(
@@ -60,12 +80,10 @@ class PivotedCholesky:
         if n_kept:
             inverse = lapack.dtrtri(np.tril(lower[:n_kept, :n_kept]), lower=True)[0]
             new = product(inverse / scale[kept], rows[kept])
-            storage[self.rank : self.rank + n_kept] = new
+            self._storage[self.rank : self.rank + n_kept] = new
             self.pivots = np.concatenate([self.pivots, drawn[kept]])
-            self.factor = storage[: self.rank]
             self.remainder -= np.einsum("ij,ij->j", new, new)
-        self.is_indefinite = bool(
-            (self.remainder < _NEGATIVE * self.diagonal.max()).any()
-        )
+        if self.remainder.min() < _NEGATIVE * self.diagonal.max():
+            raise IndefiniteKernelError(self.method)
         self.remainder[drawn] = 0.0
         self.remainder[self.remainder < 10 * _EXPLAINED * self.diagonal] = 0.0

@@ -12,7 +12,7 @@ class SymmetricProduct:
 
     def __init__(self, matrix: ComputedMatrix, budget: int) -> None:
         self.matrix = matrix
-        side = 320 if matrix.cost < 2.5 else 512
+        side = 256 if matrix.cost < 2.5 else 512
         self.parts = slices(matrix.size, side)
         self.chunks = [matrix.points[part] for part in self.parts]
         n_parts = len(self.parts)

@@ -99,7 +99,6 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
         """
         return self._fit(X, y, sample_weight=sample_weight)
 
-    @with_callbacks
     def _fit(self: Model, X: Any, y: Any, **metadata: Any) -> Model:
         before = vars(self).copy()
         try:
@@ -214,8 +213,9 @@ def fit_together(
     strengths = [model._strength() for model in models]
     path = sorted(set(strengths))
     leader = models[0]
+    fit_path = with_callbacks(type(leader)._fit_path)
     with thread_team():
-        fitted = dict(zip(path, leader._fit_path(path, X, y, **metadata), strict=True))
+        fitted = dict(zip(path, fit_path(leader, path, X, y, **metadata), strict=True))
     for model, strength in zip(models, strengths, strict=True):
         model._adopt(fitted[strength] | input_attributes(leader))
 

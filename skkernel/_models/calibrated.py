@@ -16,6 +16,8 @@ from skkernel._models.svm import SVM_CONSTRAINTS
 from skkernel._sklearn import StrOptions
 from skkernel._solvers.calibration import calibrated_scores
 
+_SHARED_WITH_SVC = ("classes_", "C_", "gamma_", "n_iter_", "duality_gap_", "solver_", "_last_solution")
+
 
 class CalibratedSVC(ProbabilisticModel):
     """`KernelSVC` with probabilities, from Platt scaling of out-of-fold scores.
@@ -130,28 +132,13 @@ class CalibratedSVC(ProbabilisticModel):
             design, classification_tasks(design), len(strengths) * (1 + len(folds))
         )
         calibrator = Calibrator(trainer, folds)
+        solved = trainer.solve(strengths, calibrator.fit_pair)
+        calibrations = calibrator.attributes([[sigmoid for _, sigmoid in pairs] for pairs in solved])
         path = []
-        for strength, solved in zip(
-            strengths, trainer.solve(strengths, calibrator.fit_pair), strict=True
-        ):
-            solutions, sigmoids = zip(*solved, strict=True)
-            fitted = trainer.attributes(strength, list(solutions)) | class_attributes(
-                design
-            )
-            shared = (
-                "classes_",
-                "C_",
-                "gamma_",
-                "n_iter_",
-                "duality_gap_",
-                "solver_",
-                "_last_solution",
-            )
-            path.append(
-                {name: fitted[name] for name in shared}
-                | calibrator.attributes(list(sigmoids))
-                | {"svc_": fitted | input_attributes(self)}
-            )
+        for strength, pairs, calibration in zip(strengths, solved, calibrations, strict=True):
+            svc = trainer.attributes(strength, [solution for solution, _ in pairs])
+            svc |= class_attributes(design) | input_attributes(self)
+            path.append({name: svc[name] for name in _SHARED_WITH_SVC} | calibration | {"svc_": svc})
         return path
 
     def _adopt(self, attributes: Attributes) -> None:

@@ -4,6 +4,7 @@ A fold is the full problem with the held-out rows' bounds set to zero. It shares
 the kernel values, starts from the full solution, and its residuals are the scores.
 """
 
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from sklearn.utils import column_or_1d
 from skkernel._kernels.points import Array
 from skkernel._models.base import Attributes
 from skkernel._models.design import Design
+from skkernel._models.predictor import stacked
 from skkernel._models.svm import svm_predictor
 from skkernel._models.svm_training import Solve, Task, Trainer
 from skkernel._solvers.calibration import (
@@ -45,12 +47,7 @@ def fold_weights(cv: Any, design: Design, y: Any, groups: Any) -> list[Fold]:
         return []
     cv = 5 if cv is None else cv
     if isinstance(cv, Integral) and groups is None:
-        # Rows are sorted by class, so dealing them in turn stratifies. Equal features
-        # then follow their first row, whatever their label.
-        _, first, inverse = np.unique(
-            data.points, return_index=True, return_inverse=True
-        )
-        numbers = (first % cv)[inverse]
+        numbers = _deal(design, int(cv))
         folds = [
             Fold(1.0 * (numbers != k), data.weights * (numbers == k)) for k in range(cv)
         ]
@@ -66,6 +63,18 @@ def fold_weights(cv: Any, design: Design, y: Any, groups: Any) -> list[Fold]:
     if not folds:
         raise ValueError("The splits in cv hold out no row with a positive weight.")
     return folds
+
+
+def _deal(design: Design, n_folds: int) -> Array:
+    """A fold for each distinct row, from its features and never from a label's name."""
+    labels, points = design.data.targets, np.unique(design.data.points, return_inverse=True)[1]
+    firsts = np.searchsorted(labels, labels)
+    # Each class is dealt in turn, from a fold that its first row picks.
+    numbers = (np.arange(len(labels)) - firsts + points[firsts]) % n_folds
+    # Equal features with different labels follow one of their rows, in no fixed way.
+    lowest = np.full(points.max() + 1, n_folds)
+    np.minimum.at(lowest, points, (numbers + points) % n_folds)
+    return (lowest[points] - points) % n_folds
 
 
 class Calibrator:
@@ -113,36 +122,33 @@ class Calibrator:
         )
         return Sigmoid(*sigmoid, scorers)
 
-    def attributes(self, sigmoids: list[Sigmoid]) -> Attributes:
-        design = self.trainer.design
-        slopes = np.array([sigmoid.slope for sigmoid in sigmoids])
-        intercepts = np.array([sigmoid.intercept for sigmoid in sigmoids])
-        has_weight = design.class_sizes > 0
-        temperature = 1.0
+    def attributes(self, path: list[list[Sigmoid]]) -> list[Attributes]:
+        """The calibration for each C, given its sigmoid for each pair."""
+        has_weight = self.trainer.design.class_sizes > 0
+        slopes = np.array([[sigmoid.slope for sigmoid in pairs] for pairs in path])
+        intercepts = np.array([[sigmoid.intercept for sigmoid in pairs] for pairs in path])
+        temperatures = [1.0] * len(path)
         if has_weight.sum() > 2:
-            link = partial(calibrated_scores, slopes, intercepts, has_weight, 1.0)
-            held_out = [test.nonzero()[0] for test in self.tests]
-            coupled = []
-            for number, rows in enumerate(held_out):
-                coefs, shifts = zip(
-                    *(sigmoid.scorers[number] for sigmoid in sigmoids), strict=True
-                )
-                predictor = svm_predictor(
-                    self.trainer.expansion(None, list(coefs), list(shifts))
-                )
-                coupled.append(
-                    predictor(
-                        design.data.X[design.data.firsts[rows]], lambda s: link(s).T
-                    )
-                )
-            temperature = fit_temperature(
-                np.ascontiguousarray(np.concatenate(coupled).T),
-                design.data.targets[np.concatenate(held_out)],
-                np.concatenate([test[test > 0] for test in self.tests]),
-            )
-        return {
-            "calibration_slope_": slopes,
-            "calibration_intercept_": intercepts,
-            "temperature_": temperature,
-            "_has_weight": has_weight,
-        }
+            links = [partial(calibrated_scores, *ab, has_weight, 1.0) for ab in zip(slopes, intercepts, strict=True)]
+            temperatures = self._temperatures(path, links)
+        return [
+            {"calibration_slope_": a, "calibration_intercept_": b, "temperature_": temperature, "_has_weight": has_weight}
+            for a, b, temperature in zip(slopes, intercepts, temperatures, strict=True)
+        ]
+
+    def _temperatures(self, path: list[list[Sigmoid]], links: list[Callable]) -> list[float]:
+        """Coupling needs every pair's score of a held-out row, whatever its class."""
+        data = self.trainer.design.data
+
+        def coupled(scores: Array) -> Array:
+            return np.stack([link(own).T for link, own in zip(links, scores, strict=True)], axis=1)
+
+        held_out, parts = [test.nonzero()[0] for test in self.tests], []
+        for number, rows in enumerate(held_out):
+            scorers = (zip(*(sigmoid.scorers[number] for sigmoid in pairs), strict=True) for pairs in path)
+            predictors = [svm_predictor(self.trainer.expansion(None, list(coefs), list(shifts))) for coefs, shifts in scorers]
+            parts.append(stacked(predictors)(data.X[data.firsts[rows]], coupled))
+        labels = data.targets[np.concatenate(held_out)]
+        weights = np.concatenate([test[test > 0] for test in self.tests])
+        by_strength = np.ascontiguousarray(np.concatenate(parts).transpose(1, 2, 0))
+        return [fit_temperature(log_p, labels, weights) for log_p in by_strength]

@@ -1,7 +1,7 @@
 """The one form that every fitted model predicts from. It needs no Numba or cvxopt."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
@@ -62,6 +62,7 @@ class Predictor:
         check_finite(chunk)
         if self.weights is not None:
             scores = np.ascontiguousarray(as_dense(chunk @ self._weight_columns).T)
+            scores = scores.reshape(*self.intercept.shape, -1)
         elif not len(self.support):
             scores = np.zeros((*self.intercept.shape, chunk.shape[0]))
         else:
@@ -79,7 +80,8 @@ class Predictor:
         n_rows, n_outputs = X.shape[0], self.intercept.size
         if n_rows <= 16:
             return finish(self.scores(X))
-        row_values = X.size // n_rows
+        # Rows take the form of the model's rows, which may be the wider one.
+        row_values = max(X.size // n_rows, self.rows.size // max(self.rows.shape[0], 1))
         step, cost = 2**14, (10 + 0.3 * row_values) * n_outputs
         if self.weights is None and len(self.support):
             kernel = self._expansion.kernel
@@ -97,3 +99,51 @@ class Predictor:
 
         parallel_map(fill, slices(n_rows, step), n_rows * cost)
         return result
+
+
+def stacked(predictors: list[Predictor]) -> Predictor:
+    """One predictor on the union of their rows, with a leading axis for the models."""
+    first = predictors[0]
+    intercept = np.array([p.intercept for p in predictors])
+    if first.weights is not None:
+        parts = [p.weights for p in predictors]
+        weights = sparse.vstack(parts) if sparse.issparse(first.weights) else np.vstack(parts)
+        return replace(first, weights=weights, intercept=intercept)
+    support = np.concatenate([p.support for p in predictors])
+    sizes = [
+        [len(p.support)] if p.class_sizes is None else p.class_sizes for p in predictors
+    ]
+    groups = np.concatenate(
+        [np.repeat(np.arange(len(counts)), counts) for counts in sizes]
+    )
+    _, origins, places = np.unique(
+        groups * (support.max(initial=0) + 1) + support,
+        return_index=True,
+        return_inverse=True,
+    )
+    coef = np.zeros((len(predictors), first.coef.shape[0], len(origins)))
+    ends = np.cumsum([len(p.support) for p in predictors])
+    for own, predictor, columns in zip(
+        coef, predictors, np.split(places, ends[:-1]), strict=True
+    ):
+        own[:, columns] = as_dense(predictor.coef)
+    rows = first.rows
+    if all(p.rows is rows for p in predictors):
+        rows = rows[origins] if rows.shape[0] else rows
+    elif first.parameters.kernel != "precomputed":
+        parts = [p.rows for p in predictors]
+        rows = (
+            sparse.vstack(parts, format="csr")
+            if sparse.issparse(rows)
+            else np.concatenate(parts)
+        )[origins]
+    return Predictor(
+        first.parameters,
+        rows,
+        support[origins],
+        coef,
+        intercept,
+        None
+        if first.class_sizes is None
+        else np.bincount(groups[origins], minlength=len(sizes[0])),
+    )

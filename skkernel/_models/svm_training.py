@@ -114,7 +114,7 @@ class Trainer:
             matrix.size**2 * matrix.cost < overhead
             and 8 * matrix.size**2 <= design.budget
         ):
-            cache = RowCache(matrix, design.budget)
+            cache = RowCache(matrix, design.budget, np.inf)
             cache.fetch(np.arange(matrix.size))
             self.matrix = CachedMatrix(cache)
 
@@ -122,9 +122,11 @@ class Trainer:
         matrix = self.matrix if len(self.tasks) == 1 else self.matrix.subset(task.rows)
         if isinstance(matrix, ComputedMatrix):
             # A cached row is float64 and never shrinks, so it must be reused to pay.
-            share = min(budget / (8 * matrix.size**2 + 1), 1)
-            if matrix.cost * self.n_solves * share > E("CT", 2.5):
-                matrix = CachedMatrix(RowCache(matrix, budget))
+            # Seldom more than a quarter of the rows ever move.
+            coverage = min(4 * budget / (8 * matrix.size**2 + 1), 1)
+            reuses_memory = len(self.tasks) > 1 and matrix.size < E("RM", 4000)
+            if coverage * matrix.cost * self.n_solves > E("CT", 3.5) or (reuses_memory and coverage == 1):
+                matrix = CachedMatrix(RowCache(matrix, budget, E('EG',1) * self.n_solves))
         if len(task.problem.target) > matrix.size:
             return RepeatedMatrix(matrix, np.tile(np.arange(matrix.size), 2))
         return matrix

@@ -1,7 +1,7 @@
 """The one compilation decorator. Only fitting imports the modules that use it."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import numba
@@ -13,15 +13,15 @@ _FAST_MATH = {"contract", "reassoc", "nsz"}
 
 
 def jit(function: Function) -> Function:
-    """Compile on first call, release the GIL, and cache the code on disk."""
-    compiled = numba.njit(
-        function,
-        nogil=True,
-        fastmath=_FAST_MATH,
-        error_model="numpy",
-        no_cfunc_wrapper=True,
+    """Compile on first call, release the GIL, and cache the code on disk.
+
+    Numba renews the cache only when a function's own file changes, so a compiled
+    function must call none from another file.
+    """
+    compile_with = partial(
+        numba.njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True
     )
-    # Numba raises where no folder is writable; each process then compiles anew.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
-    return compiled
+    try:
+        return compile_with(cache=True)(function)
+    except RuntimeError:  # no folder is writable, so each process compiles anew
+        return compile_with(cache=False)(function)

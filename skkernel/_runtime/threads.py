@@ -1,15 +1,13 @@
 """Python threads over single-threaded BLAS, as many as the BLAS limit allows."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
+from functools import cached_property
 from typing import Any, TypeVar
 
-import scipy.linalg  # noqa: F401  (the controller sees only libraries already loaded)
-from threadpoolctl import ThreadpoolController
+from skkernel._runtime.blas import LoweredLimits, lower_own_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,57 +16,30 @@ Result = TypeVar("Result")
 _MIN_PARALLEL_COST = 200_000
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """The process-wide limit: lowered by the first user, restored by the last."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.original: list[int] = []
-
-    def acquire(self) -> int:
-        """Lower the limit to one thread and return what it was."""
-        with self.lock:
-            if not self.users:
-                self.original = [lib.num_threads for lib in _blas().lib_controllers]
-                self.set_lowered(True)
-            self.users += 1
-            # The maximum, because cvxopt's own BLAS is built with one thread.
-            return max(self.original, default=1)
-
-    def release(self) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.set_lowered(False)
-
-    def set_lowered(self, lowered: bool) -> None:
-        for lib, threads in zip(_blas().lib_controllers, self.original, strict=True):
-            lib.set_num_threads(1 if lowered else threads)
-
-    def forget_users(self) -> None:
-        """After a fork, the threads that held the lock or the limit are gone."""
-        if self.users:
-            self.set_lowered(False)
-        self.lock, self.users = threading.Lock(), 0
-
-
 class _Team:
     """The helper threads of one fit or prediction. They start on first use."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self) -> None:
+        self.limits = LoweredLimits()
+        self.size = self.limits.threads
         self.busy = False
         self.cancelled = False
-        self.pool = ThreadPoolExecutor(max(size - 1, 1), "skkernel", self.join)
+
+    @cached_property
+    def pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.size - 1, "skkernel", self.join)
 
     def join(self) -> None:
         _current.team = self
+        lower_own_limits()
+
+    def disband(self) -> None:
+        self.cancelled = True
+        try:
+            if "pool" in vars(self):
+                self.pool.shutdown()
+        finally:
+            self.limits.restore()
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list:
         results: list[Any] = [None] * len(items)
@@ -99,9 +70,6 @@ class _Current(threading.local):
 
 
 _current = _Current()
-_limit = _BlasLimit()
-if os.name == "posix":
-    os.register_at_fork(after_in_child=_limit.forget_users)
 
 
 @contextmanager
@@ -110,30 +78,26 @@ def thread_team() -> Iterator[_Team]:
     if _current.team is not None:
         yield _current.team
         return
-    team = _current.team = _Team(_limit.acquire())
+    team = _current.team = _Team()
     try:
         yield team
     finally:
         _current.team = None
-        team.cancelled = True
-        try:
-            team.pool.shutdown()
-        finally:
-            _limit.release()
+        team.disband()
 
 
 @contextmanager
 def threaded_blas() -> Iterator[None]:
     """Hand idle cores back to BLAS, for a factorisation too large to tile."""
     with thread_team() as team:
-        lend = not team.busy and _limit.users == 1
+        if team.busy:
+            yield
+            return
+        team.limits.lend(True)
         try:
-            if lend:
-                _limit.set_lowered(False)
             yield
         finally:
-            if lend:
-                _limit.set_lowered(True)
+            team.limits.lend(False)
 
 
 def check_cancelled() -> None:

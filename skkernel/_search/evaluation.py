@@ -154,7 +154,7 @@ def _evaluate_together(
     )
     shared_score_time = (time.perf_counter() - fitted) / len(path)
 
-    outcomes, sides = [], split.sides(estimators[0])
+    outcomes = []
     for estimator, model in zip(estimators, models, strict=True):
         whole = (
             _ending_in(estimator, prepared.steps, model)
@@ -163,7 +163,8 @@ def _evaluate_together(
         )
         outcome: Outcome = {"fit_error": None, "fit_time": fit_time}
         started = time.perf_counter()
-        for name, (X, y, metadata) in sides.items():
+        # Cut anew each time, because preprocessing may overwrite its input.
+        for name, (X, y, metadata) in split.sides(estimator).items():
             outcome[f"{name}_scores"] = score(
                 whole, X, y, study.scorer, metadata, study.error_score
             )

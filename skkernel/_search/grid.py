@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.utils import indexable
@@ -125,7 +126,7 @@ class KernelGridSearchCV(Stored, GridSearchCV):
             Parallel(
                 n_jobs=self.n_jobs,
                 pre_dispatch=self.pre_dispatch,
-                return_as="generator" if progress.is_shown else "list",
+                return_as="generator" if progress.is_shown and _streams() else "list",
             ) as parallel,
         ):
             if 1 < effective_n_jobs(self.n_jobs) > len(jobs) / _JOBS_PER_WORKER:
@@ -134,6 +135,11 @@ class KernelGridSearchCV(Stored, GridSearchCV):
                 outcomes |= results
                 progress.finish(len(results))
         return [outcomes[key] for key in sorted(outcomes)]
+
+
+def _streams() -> bool:
+    """Whether joblib's backend hands over each result as it comes."""
+    return get_active_backend()[0].supports_return_generator
 
 
 def _one_path_each(jobs: list[Split], parallel: Parallel) -> list[Split]:

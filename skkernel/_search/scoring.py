@@ -8,7 +8,7 @@ from scipy import sparse
 
 from skkernel._kernels.points import Array, Rows, as_dense
 from skkernel._models.base import KernelModel
-from skkernel._models.predictor import Finish, Predictor
+from skkernel._models.predictor import Finish, Predictor, stacked
 from skkernel._runtime.memory import cache_budget
 from skkernel._runtime.threads import slices
 
@@ -42,7 +42,7 @@ def score_together(models: Sequence[KernelModel], X: Rows) -> None:
         or size > cache_budget(models[0].cache_size) / 2
     ):
         return
-    scores = _stacked(predictors)(
+    scores = stacked(predictors)(
         X, lambda scores: scores.transpose(2, 0, 1)
     ).transpose(1, 2, 0)
     for model, predictor, own in zip(models, predictors, scores, strict=True):
@@ -52,49 +52,6 @@ def score_together(models: Sequence[KernelModel], X: Rows) -> None:
         model._predictor = _Primed(
             **fields, known=[*getattr(predictor, "known", ()), (X, own)]
         )
-
-
-def _stacked(predictors: list[Predictor]) -> Predictor:
-    """One predictor on the union of their rows, with a leading axis for the models."""
-    first = predictors[0]
-    support = np.concatenate([p.support for p in predictors])
-    sizes = [
-        [len(p.support)] if p.class_sizes is None else p.class_sizes for p in predictors
-    ]
-    groups = np.concatenate(
-        [np.repeat(np.arange(len(counts)), counts) for counts in sizes]
-    )
-    _, origins, places = np.unique(
-        groups * (support.max(initial=0) + 1) + support,
-        return_index=True,
-        return_inverse=True,
-    )
-    coef = np.zeros((len(predictors), first.coef.shape[0], len(origins)))
-    ends = np.cumsum([len(p.support) for p in predictors])
-    for own, predictor, columns in zip(
-        coef, predictors, np.split(places, ends[:-1]), strict=True
-    ):
-        own[:, columns] = as_dense(predictor.coef)
-    rows = first.rows
-    if all(p.rows is rows for p in predictors):
-        rows = rows[origins] if rows.shape[0] else rows
-    elif first.parameters.kernel != "precomputed":
-        parts = [p.rows for p in predictors]
-        rows = (
-            sparse.vstack(parts, format="csr")
-            if sparse.issparse(rows)
-            else np.concatenate(parts)
-        )[origins]
-    return Predictor(
-        first.parameters,
-        rows,
-        support[origins],
-        coef,
-        np.array([p.intercept for p in predictors]),
-        None
-        if first.class_sizes is None
-        else np.bincount(groups[origins], minlength=len(sizes[0])),
-    )
 
 
 def _same(known: Rows, X: Rows) -> bool:

@@ -24,23 +24,23 @@ def finish(
     at_minimum = False
     for _ in range(max_steps):
         check_cancelled()
+        rounding = 1e-14 * np.minimum(np.abs(coef).max(), 1e3 * (upper - lower))
+        coef = np.where(coef - lower <= rounding, lower, np.where(upper - coef <= rounding, upper, coef))
         residual = problem.target - kernel.apply(coef)
         certificate = certify(problem, coef, residual)
-        if certificate.holds(tol) and at_minimum:
+        if certificate.holds(tol) and (at_minimum or certificate.violation == 0):
             return coef
         if certificate.violation < least_violation:
             best, least_violation = coef.copy(), certificate.violation
 
         slack = residual - certificate.intercept
         free = (coef > lower) & (coef < upper)
-        if at_minimum or free.sum() < 2:
-            worst = np.argmax(
-                np.abs(slack) * (np.where(slack > 0, upper, lower) != coef)
-            )
-            if not free.any():
-                free[np.argmax(np.where(coef < upper, slack, -np.inf))] = True
-                free[np.argmin(np.where(coef > lower, slack, np.inf))] = True
-            free[worst] = True
+        if free.sum() < 2:  # a lone row cannot move, because Σa is fixed
+            free[np.argmax(np.where(coef < upper, slack, -np.inf))] = True
+            free[np.argmin(np.where(coef > lower, slack, np.inf))] = True
+        elif at_minimum:
+            can_move = np.where(slack > 0, upper, lower) != coef
+            free[np.argmax(np.abs(slack) * (can_move & ~free))] |= (can_move & ~free).any()
         rows = free.nonzero()[0]
         step = _newton_step(kernel, rows, slack[rows], coef.sum())
         bound = np.where(step > 0, upper[rows], lower[rows])
@@ -51,7 +51,6 @@ def finish(
         at_minimum = length == 1.0
         blocked = (room <= length) & (step != 0)
         coef[rows] = np.where(blocked, bound, coef[rows] + length * step)
-        np.clip(coef, lower, upper, out=coef)
     return best
 
 
@@ -65,4 +64,6 @@ def _newton_step(
     block += block.diagonal().min() or block.diagonal().max() or 1.0
     sides = np.stack([slack, np.ones(len(rows))]).T
     step, along_ones = cholesky_solve(ridged_cholesky(block), sides).T
-    return step - along_ones * (step.sum() + excess) / along_ones.sum()
+    step -= along_ones * (step.sum() + excess) / along_ones.sum()
+    # On a singular block that difference cancels, and misses the sum by rounding.
+    return step - (step.sum() + excess) / len(step)

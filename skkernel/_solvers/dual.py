@@ -15,6 +15,7 @@ import numpy as np
 from skkernel._kernels.points import Array
 from skkernel._runtime.jit import jit
 from skkernel._solvers.result import Status
+from skkernel._solvers.smo_loops import extremes
 
 MAX_RELATIVE_GAP = 0.01
 
@@ -71,28 +72,14 @@ class DualSolution:
 
 def certify(problem: DualProblem, coef: Array, residual: Array) -> Certificate:
     """Judge a feasible `coef`, given its float64 residual."""
-    return Certificate(*_certify(*problem, coef, residual))
-
-
-@jit
-def extremes(
-    lower: Array, upper: Array, coef: Array, residual: Array
-) -> tuple[float, float]:
-    """The highest residual that can rise, and the lowest that can fall."""
-    highest, lowest = -np.inf, np.inf
-    for i in range(len(coef)):
-        rising = residual[i] if coef[i] < upper[i] else -np.inf
-        falling = residual[i] if coef[i] > lower[i] else np.inf
-        highest = rising if rising > highest else highest
-        lowest = falling if falling < lowest else lowest
-    return highest, lowest
+    highest, lowest = extremes(problem.lower, problem.upper, coef, residual)
+    return Certificate(*_certify(*problem, coef, residual, highest, lowest))
 
 
 @jit
 def _certify(
-    target: Array, lower: Array, upper: Array, coef: Array, residual: Array
+    target: Array, lower: Array, upper: Array, coef: Array, residual: Array, highest: float, lowest: float
 ) -> tuple[float, float, float, float]:
-    highest, lowest = extremes(lower, upper, coef, residual)
     n_free, free_total = 0, 0.0
     for i in range(len(coef)):
         # A coefficient within rounding of a bound must not pin the intercept.

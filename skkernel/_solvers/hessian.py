@@ -13,6 +13,9 @@ from skkernel._kernels.points import Array
 from skkernel._runtime.threads import parallel_map, slices
 from skkernel._solvers.loss import LossAt
 
+#: Nanoseconds that a row adds to one entry of a Gram matrix.
+GRAM_COST = 0.012
+
 
 @dataclass(frozen=True)
 class Curvature:
@@ -62,7 +65,7 @@ class Curvature:
         def gram(job: tuple[int, Array]) -> Array:
             score, rows = job
             scaled = features[rows]
-            scaled *= np.sqrt(self.diagonal[score, rows])[:, None]
+            scaled *= np.sqrt(self.diagonal[score, rows], dtype=features.dtype)[:, None]
             return scaled.T @ scaled
 
         blocks = np.zeros((len(self.diagonal), width, width))
@@ -73,7 +76,7 @@ class Curvature:
                 len(rows), min(max(len(rows) // 4 + 1, width, 512), 8192)
             )
         ]
-        cost = 0.012 * np.count_nonzero(self.diagonal) * width**2
+        cost = GRAM_COST * np.count_nonzero(self.diagonal) * width**2
         for batch in slices(len(jobs), 8):
             grams = parallel_map(gram, jobs[batch], cost * min(8 / len(jobs), 1))
             for (score, _), block in zip(jobs[batch], grams, strict=True):
@@ -112,7 +115,7 @@ class Hessian:
         diagonal = np.arange(order)
         blocks[:, diagonal, diagonal] += penalty.ravel()
         self.factors = parallel_map(
-            ridged_cholesky, list(blocks), 0.006 * len(blocks) * order**3
+            ridged_cholesky, list(blocks), GRAM_COST / 2 * len(blocks) * order**3
         )
 
     def solve(self, rhs: Array) -> Array:

@@ -15,16 +15,19 @@ import cvxopt
 import numpy as np
 from scipy.linalg import LinAlgError
 
+from skkernel._kernels.errors import IndefiniteKernelError
 from skkernel._kernels.linalg import cholesky, cholesky_solve, solve_lower
 from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array
 from skkernel._runtime.threads import check_cancelled
 from skkernel._solvers.dual import DualProblem
-from skkernel._solvers.result import IndefiniteKernelError, Stopping
+from skkernel._solvers.result import Stopping
 
 Solve = Callable[[Array], Array]
 
 _MAX_ITERATIONS = 100
+# Tight enough that the active bounds stand out, whatever `tol` is.
+_RELATIVE_GAP = 1e-10
 # Rounding in a float32 Gram matrix gives eigenvalues about this far below zero.
 _ROUNDING_EIGENVALUE = 1e-6
 
@@ -132,6 +135,8 @@ def interior_point(
         iterations += 1
         inverse = _view(scaling["di"]).copy()
         stiffness = inverse**2
+        # Slack over multiplier, or its inverse, vanishes in step with the gap.
+        stopping.report(np.median(1 / np.maximum(stiffness, 1 / stiffness)), _RELATIVE_GAP)
         try:
             solve = system.factorise((stiffness[:size] + stiffness[size:]) / curvature)
         except LinAlgError as error:
@@ -151,23 +156,27 @@ def interior_point(
     def quadratic(x: Array) -> Array:
         return curvature * system.multiply(x)
 
-    result = cvxopt.solvers.coneqp(
-        P=_operator(quadratic, quadratic),
-        q=cvxopt.matrix(-problem.target / height),
-        G=_operator(lambda x: np.concatenate([x, -x]), lambda z: z[:size] - z[size:]),
-        h=cvxopt.matrix(np.concatenate([problem.upper, -problem.lower]) / unit),
-        A=_operator(np.sum, lambda y: y),
-        b=cvxopt.matrix(0.0),
-        kktsolver=kkt_solver,
-        options={
-            "show_progress": False,
-            "maxiters": int(min(stopping.max_iter, _MAX_ITERATIONS)),
-            "abstol": 0.0,
-            "reltol": 1e-10,
-            "feastol": 1e-5,
-            "refinement": int(low_rank),
-        },
-    )
+    try:
+        result = cvxopt.solvers.coneqp(
+            P=_operator(quadratic, quadratic),
+            q=cvxopt.matrix(-problem.target / height),
+            G=_operator(lambda x: np.concatenate([x, -x]), lambda z: z[:size] - z[size:]),
+            h=cvxopt.matrix(np.concatenate([problem.upper, -problem.lower]) / unit),
+            A=_operator(np.sum, lambda y: y),
+            b=cvxopt.matrix(0.0),
+            kktsolver=kkt_solver,
+            options={
+                "show_progress": False,
+                "maxiters": int(min(stopping.max_iter, _MAX_ITERATIONS)),
+                "abstol": 0.0,
+                "reltol": _RELATIVE_GAP,
+                "feastol": 1e-5,
+                "refinement": int(low_rank),
+            },
+        )
+    except (ArithmeticError, ValueError):
+        # Its own words for a breakdown name a rank or a domain; the cause is scale.
+        return np.zeros(size), max(iterations - 1, 1)
     x, slack, multiplier = _view(result["x"]), _view(result["s"]), _view(result["z"])
     # Slack times multiplier tends to zero; the smaller of the two is the one that is.
     is_active = slack < multiplier * np.abs(x).max()

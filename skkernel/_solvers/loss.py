@@ -5,9 +5,11 @@ the fixed score zero, and otherwise one for each class.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from skkernel._kernels.linalg import solve_semidefinite
 from skkernel._kernels.points import Array
 
 
@@ -55,6 +57,13 @@ class LogisticLoss:
         return logs[1:] - logs[0] if self.n_classes == 2 else logs - logs.mean()
 
 
+class DualPoint(NamedTuple):
+    """α, and the logarithms of the probabilities q = onehot − α/c that it stands for."""
+
+    coef: Array
+    log_q: Array
+
+
 class LossAt:
     """The loss near given scores. Its Hessian in row i is Wᵢ = cᵢ (diag p − p pᵀ)."""
 
@@ -89,13 +98,8 @@ class LossAt:
         np.fill_diagonal(total, self.curvature_diagonal().sum(axis=1))
         return total
 
-    def dual_point(self, change: Array) -> tuple[Array, Array] | None:
-        """The dual point α that Newton's model predicts after a change of scores.
-
-        That is α = −gradient − W·change. It stands for the probabilities
-        q = onehot − α/c, and is feasible if none of them is negative. Returns α and
-        log q, or None.
-        """
+    def dual_point(self, change: Array) -> DualPoint | None:
+        """α = −gradient − W·change, or None if that would make a probability negative."""
         change = np.broadcast_to(change, self.p.shape)
         mean = (self.p * change).sum(axis=0)
         growth = (
@@ -103,28 +107,17 @@ class LossAt:
         )
         if not growth.min() > -1:
             return None
-        return -self.gradient - self.curvature_times(
-            change
-        ), self.log_probabilities + np.log1p(growth)
+        coef = -self.gradient - self.curvature_times(change)
+        return DualPoint(coef, self.log_probabilities + np.log1p(growth))
 
-    def divergence(self, log_q: Array) -> float:
+    def divergence(self, dual: DualPoint) -> float:
         """Σ cᵢ · KL(qᵢ ‖ pᵢ), which is the loss's share of the duality gap."""
-        ratio = log_q - self.log_probabilities
+        ratio = dual.log_q - self.log_probabilities
         # q·(log q/p − 1 + p/q) is never negative, so nothing cancels between classes.
-        terms = bounded_exp(log_q) * (ratio + np.expm1(np.minimum(-ratio, 200.0)))
+        terms = bounded_exp(dual.log_q) * (ratio + np.expm1(np.minimum(-ratio, 200.0)))
         return max(float(terms.sum(axis=0) @ self.costs), 0.0)
 
 
 def balancing_shift(total_curvature: Array, excess: Array) -> Array:
     """The change of intercepts that takes `excess` out of a dual point's sums."""
     return solve_semidefinite(total_curvature, excess, 1e-13)[:, None]
-
-
-def solve_semidefinite(matrix: Array, rhs: Array, cutoff: float) -> Array:
-    """A least-squares solution, with each unknown scaled to unit curvature first."""
-    scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
-    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
-    kept = values > cutoff
-    return scale * (
-        vectors[:, kept] @ ((rhs * scale) @ vectors[:, kept] / values[kept])
-    )

@@ -87,7 +87,7 @@ def _dual_term(shift: Array, at: LossAt) -> tuple[Array, Sums]:
     dual = at.dual_point(shift)
     if dual is None:
         return at.gradient, [np.float64(np.inf)]
-    return dual[0], [np.float64(at.divergence(dual[1]))]
+    return dual.coef, [np.float64(at.divergence(dual))]
 
 
 def _sampled_blocks(

@@ -18,15 +18,3 @@ class Stopping:
     max_iter: float
     #: Called every round with the current error and the error that ends the solve.
     report: Callable[[float, float], None]
-
-
-class IndefiniteKernelError(ValueError):
-    """A method for convex problems met negative curvature."""
-
-    def __init__(self, method: str) -> None:
-        super().__init__(
-            f"The kernel matrix is not positive semi-definite, and {method} needs it "
-            "to be. The sigmoid kernel, a negative coef0 and many similarity measures "
-            "are indefinite. Use another kernel, or an exact SVM with solver='smo', "
-            "which returns a stationary point."
-        )

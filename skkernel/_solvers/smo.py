@@ -14,12 +14,17 @@ from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array
 from skkernel._solvers.dual import MAX_RELATIVE_GAP, DualProblem, DualSolution, certify
 from skkernel._solvers.result import Status, Stopping
-from skkernel._solvers.smo_loops import choose_rows, optimise_block
+from skkernel._solvers.smo_loops import extremes, optimise_block
+from skkernel._solvers.working_set import choose_rows, survey
 
 import os
 
 E = lambda k, d: float(os.environ.get(k, d))
-_WHOLE_BLOCK = E("WB", 128)
+_WHOLE = E("WB", 1.5)
+_NS=E("NS",.15)
+_NM=E("NM",384)
+_NF=E("NF",.2)
+_WR=E("WR",.01)
 _BLOCK_REDUCTION = E("BR", 0.1)
 _SHRUNK_REDUCTION = E("SR", 0.03)
 _SHRINK_BELOW = E("SB", 0.5)
@@ -37,6 +42,7 @@ class _Descent:
     stopping: Stopping
     shrinking: bool
     work_limit: float
+    max_block: int
     rounds: int = 0
     work: float = 0.0
 
@@ -55,23 +61,26 @@ class _Descent:
         """Move `coef` and `residual` in place until the violation is within `goal`."""
         _, lower, upper = problem
         size = kernel.size
-        chosen, active = np.zeros(size, dtype=bool), np.empty(size, dtype=bool)
-        n_violators = min(int(_NV * size**0.5) + 8, 256)
+        excess, active = np.empty(size), np.empty(size, dtype=bool)
+        chosen = np.empty(size, dtype=np.intp)
         while not self.exhausted:
-            violation, n_active = choose_rows(
-                lower, upper, coef, residual, chosen, n_violators, _MAX_KEPT, active
-            )
+            highest, lowest = extremes(lower, upper, coef, residual)
+            violation = highest - lowest
             if not violation > goal:
                 return
+            n_active, n_free, n_support = survey(lower, upper, coef, residual, highest, lowest, excess, active)
             self.stopping.report(violation, self.stopping.tol)
-            whole = n_active <= _WHOLE_BLOCK
+            keep_free = n_free <= self.max_block
+            n_violators = int(max(_NV * size**0.5 + 8, min(_NS * n_support, _NM), _NF * n_free if keep_free else _NM))
+            whole = n_active <= _WHOLE * (2 * n_violators + keep_free * n_free)
             shrink = (
-                self.shrinking
-                and not whole
-                and n_active < _SHRINK_BELOW * size
-                and (size - n_active) * n_violators * kernel.cost > _SHRINK_MIN
+                self.shrinking and not whole and n_active < _SHRINK_BELOW * size
+                and (size - n_active) * (n_violators + n_free) * kernel.cost > _SHRINK_MIN
             )
-            rows = (active if whole or shrink else chosen).nonzero()[0]
+            if whole or shrink:
+                rows = active.nonzero()[0]
+            else:
+                rows = chosen[: choose_rows(lower, upper, coef, excess, violation, n_violators, keep_free, chosen)]
             before = coef[rows]
             if shrink:
                 after, subgoal = before.copy(), max(goal, _SHRUNK_REDUCTION * violation)
@@ -85,7 +94,7 @@ class _Descent:
                 coef[rows] = after
             else:
                 subgoal = max(
-                    goal / 2, (0.01 if whole else _BLOCK_REDUCTION) * violation
+                    goal / 2, (_WR if whole else _BLOCK_REDUCTION) * violation
                 )
                 steps = optimise_block(
                     kernel.block(rows),
@@ -116,12 +125,13 @@ def solve_smo(
     stopping: Stopping,
     shrinking: bool,
     work_limit: float,
+    budget: int,
 ) -> DualSolution:
     """Solve from the feasible point `start`, or stall after `work_limit` nanoseconds."""
-    descent = _Descent(stopping, shrinking, work_limit)
+    descent = _Descent(stopping, shrinking, work_limit, min(max(int((budget / 200) ** 0.5), 500), int(E('MB', 2500))))
     coef = start.copy()
     residual = problem.target - kernel.apply(coef)
-    in_float32 = _float32_suffices(kernel, problem, stopping.tol)
+    in_float32 = kernel.float32_error < np.inf and kernel.float32_suffices((problem.upper - problem.lower).mean(), stopping.tol)
     goal, closest, fruitless_checks = stopping.tol, np.inf, 0
     while True:
         if in_float32:
@@ -153,11 +163,3 @@ def solve_smo(
         return DualSolution(
             coef, residual, certificate, status, max(descent.rounds, 1), "smo"
         )
-
-
-def _float32_suffices(kernel: KernelMatrix, problem: DualProblem, tol: float) -> bool:
-    """Whether float32 residuals are close enough for a correction or two to mend."""
-    if kernel.float32_error == np.inf:
-        return False
-    bound = (problem.upper.sum() - problem.lower.sum()) / kernel.size
-    return 1e-20 < bound < 1e20 and kernel.float32_error * max(bound, 1) * 1e-7 < tol

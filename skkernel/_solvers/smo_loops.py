@@ -1,23 +1,43 @@
-"""The two compiled loops of the decomposition solver: choose rows, then optimise them."""
+"""The compiled searches for violators, and the SMO steps that use them."""
 
 import numpy as np
 
 from skkernel._kernels.points import Array
 from skkernel._runtime.jit import jit
-from skkernel._solvers.dual import extremes
 
 # The low bits of a key hold a row's position, so a block has at most this many rows.
-MAX_BLOCK = 2048
+MAX_BLOCK = 8192
 _POSITION = MAX_BLOCK - 1
 _MAGNITUDE = 2**63 - 1
-_GOLDEN = 0.6180339887498949
+
+
+@jit
+def _ordered(bits: int) -> int:
+    """A float's bits as an integer that sorts as the float does, and back again.
+
+    A maximum of integers vectorises, and one of floats does not.
+    """
+    return bits ^ ((bits >> 63) & (2**63 - 1))
+
+
+@jit
+def extremes(
+    lower: Array, upper: Array, coef: Array, residual: Array
+) -> tuple[float, float]:
+    """The highest residual that can rise, and the lowest that can fall."""
+    highest = lowest = _ordered(np.float64(-np.inf).view(np.int64))
+    for i in range(len(coef)):
+        rising = np.float64(residual[i] if coef[i] < upper[i] else -np.inf)
+        falling = np.float64(-residual[i] if coef[i] > lower[i] else -np.inf)
+        highest = max(highest, _ordered(rising.view(np.int64)))
+        lowest = max(lowest, _ordered(falling.view(np.int64)))
+    return np.int64(_ordered(highest)).view(np.float64), -np.int64(_ordered(lowest)).view(np.float64)
 
 
 @jit
 def _key(value: float, position: int) -> int:
-    """An integer that sorts as `value` does. Its maximum vectorises; argmax does not."""
-    bits = np.float64(value).view(np.int64)
-    return ((bits ^ ((bits >> 63) & _MAGNITUDE)) & ~_POSITION) | position
+    """An integer whose maximum gives the position of the largest value."""
+    return (_ordered(np.float64(value).view(np.int64)) & ~_POSITION) | position
 
 
 @jit
@@ -80,75 +100,3 @@ def optimise_block(
             local[t] -= move * (np.float64(row_i[t]) - row_j[t])
             best = max(best, _key(local[t] + rise_mask[t], t))
     return max_steps
-
-
-@jit
-def _kth_largest(values: Array, count: int, k: int) -> float:
-    """Quickselect on `values[:count]`, which it reorders. `k` counts from 0."""
-    start, stop = 0, count - 1
-    while start < stop:
-        pivot, i, j = values[k], start, stop
-        while i <= j:
-            while values[i] > pivot:
-                i += 1
-            while values[j] < pivot:
-                j -= 1
-            if i <= j:
-                values[i], values[j] = values[j], values[i]
-                i, j = i + 1, j - 1
-        start, stop = (i if j < k else start), (j if k < i else stop)
-    return values[k]
-
-
-@jit
-def choose_rows(
-    lower: Array,
-    upper: Array,
-    coef: Array,
-    residual: Array,
-    chosen: Array,
-    n_violators: int,
-    max_kept: int,
-    active: Array,
-) -> tuple[float, int]:
-    """Update the working set `chosen`, and mark the rows that may still move.
-
-    The new set is the old one's free rows, and the `n_violators` worst rows from
-    each end. Returns the KKT violation and the number of active rows.
-    """
-    size = len(coef)
-    highest, lowest = extremes(lower, upper, coef, residual)
-    violation = highest - lowest
-    n_active = n_kept = 0
-    for i in range(size):
-        rises, falls = coef[i] < upper[i], coef[i] > lower[i]
-        active[i] = (rises & (residual[i] >= lowest)) | (
-            falls & (residual[i] <= highest)
-        )
-        n_active += active[i]
-        chosen[i] = chosen[i] & rises & falls & (n_kept < max_kept)
-        n_kept += chosen[i]
-
-    keys, candidates, scratch = np.empty(size), np.empty(size), np.empty(size)
-    for sign in (1.0, -1.0):
-        bound, threshold = (upper, lowest) if sign > 0 else (lower, highest)
-        count = 0
-        for i in range(size):
-            excess = sign * (residual[i] - threshold)
-            # Neighbouring rows are alike, so ties are broken by scattering them.
-            keys[count] = scratch[count] = excess * (
-                1 + 1e-6 * (i * _GOLDEN - int(i * _GOLDEN))
-            )
-            candidates[count] = i
-            count += (coef[i] != bound[i]) & (excess > 0) & (not chosen[i])
-        cut = (
-            _kth_largest(scratch, count, n_violators - 1)
-            if count > n_violators
-            else 0.0
-        )
-        n_taken = 0
-        for c in range(count):
-            if keys[c] >= cut and n_taken < n_violators:
-                chosen[int(candidates[c])] = True
-                n_taken += 1
-    return violation, n_active

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skkernel._kernels.errors import IndefiniteKernelError
 from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array
 from skkernel._runtime.memory import fits_in_memory, require_memory
 from skkernel._solvers.active_set import finish
 from skkernel._solvers.dual import DualProblem, DualSolution, certify
-from skkernel._solvers.result import IndefiniteKernelError, Status, Stopping
+from skkernel._solvers.result import Status, Stopping
 from skkernel._solvers.smo import solve_smo
 
 _TYPICAL_ITERATIONS = 25
@@ -25,43 +26,43 @@ class DualSolver:
     def __call__(
         self, kernel: KernelMatrix, problem: DualProblem, start: Array
     ) -> DualSolution:
-        if not (np.count_nonzero(problem.lower) and np.count_nonzero(problem.upper)):
-            # No coefficient can balance another, so zero is the only feasible point.
-            zero, name = (
-                np.zeros(len(start)),
-                "cvxopt" if self.method == "cvxopt" else "smo",
-            )
-            certificate = certify(problem, zero, problem.target)
-            return DualSolution(
-                zero, problem.target, certificate, Status.CONVERGED, 0, name
-            )
+        zero = np.zeros(len(start))
+        if (at_zero := certify(problem, zero, problem.target)).violation == 0:
+            # One class has no weight, or every target is inside the tube.
+            name = "cvxopt" if self.method == "cvxopt" else "smo"
+            return DualSolution(zero, problem.target, at_zero, Status.CONVERGED, 0, name)
         if self.method == "cvxopt":
             return _solve_qp(kernel, problem, self.stopping)
         # A stall is far more work than any well-scaled problem of this size needs.
-        stall = 3e9 + 300 * max(kernel.cost, 1.0) * kernel.size**2
+        stall = 2e9 + 300 * max(kernel.cost, 1.0) * kernel.size**2
         memory, cost = _qp_needs(kernel)
         if self.method == "smo" or not fits_in_memory(memory):
-            return solve_smo(
-                kernel, problem, start, self.stopping, self.shrinking, stall
-            )
+            return self._solve_smo(kernel, problem, start, stall, [])
 
         # SMO's time cannot be foreseen and the QP's can. Giving SMO as long as the
         # QP would take, and no longer, never costs more than twice the better one.
         limit = min(cost, stall) if memory <= self.budget else stall
-        first = solve_smo(kernel, problem, start, self.stopping, self.shrinking, limit)
+        first = self._solve_smo(kernel, problem, start, limit, [])
         if first.status is not Status.STALLED:
             return first
-        rest = replace(self.stopping, max_iter=self.stopping.max_iter - first.n_iter)
+        attempts = [first]
         try:
-            second = _solve_qp(kernel, problem, rest)
+            attempts.append(_solve_qp(kernel, problem, self._after(attempts)))
+            # Should the QP have broken down, SMO deserves more than its first chance.
+            limit = min(10 * cost, stall)
         except IndefiniteKernelError:
-            second = solve_smo(kernel, problem, first.coef, rest, self.shrinking, stall)
-        if (
-            second.status is not Status.CONVERGED
-            and first.certificate.gap < second.certificate.gap
-        ):
-            return first
-        return replace(second, n_iter=first.n_iter + second.n_iter)
+            limit = stall
+        if attempts[-1].status is Status.STALLED:
+            start = max(attempts, key=lambda attempt: attempt.certificate.objective).coef
+            attempts.append(self._solve_smo(kernel, problem, start, limit, attempts))
+        return replace(attempts[-1], n_iter=sum(attempt.n_iter for attempt in attempts))
+
+    def _after(self, attempts: list[DualSolution]) -> Stopping:
+        used = sum(attempt.n_iter for attempt in attempts)
+        return replace(self.stopping, max_iter=self.stopping.max_iter - used) if used else self.stopping
+
+    def _solve_smo(self, kernel: KernelMatrix, problem: DualProblem, start: Array, limit: float, attempts: list[DualSolution]) -> DualSolution:
+        return solve_smo(kernel, problem, start, self._after(attempts), self.shrinking, limit, self.budget)
 
 
 def _is_low_rank(kernel: KernelMatrix) -> bool:

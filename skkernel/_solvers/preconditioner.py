@@ -1,0 +1,91 @@
+"""An approximate Newton step for kernel logistic regression.
+
+With K replaced by Z Zᵀ + diag(e), Newton's system (I + W K) d + W·db = −g with
+Σ(β + d) = 0 reduces to one in Z's columns. Eliminating e damps the curvature to
+W̃ = W (I + e W)⁻¹ and the gradient to g̃ = g − W̃ e g, and leaves
+
+    (I + Zᵀ W̃ Z) θ = −Zᵀ g̃,      d = −g̃ − W̃ (Z θ + db).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skkernel._kernels.linalg import product
+from skkernel._kernels.pivoting import PivotedCholesky
+from skkernel._kernels.points import Array
+from skkernel._solvers.hessian import GRAM_COST, Curvature, Hessian, centred
+from skkernel._solvers.subspace import Iterate
+
+# A row with less curvature than this, times k(x, x), is left out of the Hessian.
+_NEGLIGIBLE = 0.03
+# Few classes are in doubt for any one row, and only those add to the Hessian.
+_CLASSES_IN_DOUBT = 3
+# Coupling the classes saves enough rounds to be worth this multiple of the effort.
+_COUPLING_WORTH = 3
+
+
+class NewtonStep(NamedTuple):
+    coef: Array
+    intercept: Array
+    #: The change of scores that the approximate K predicts.
+    change: Array
+
+
+class Preconditioner:
+    """Keeps a Hessian fresh, at a cost of about `effort` nanoseconds a row each time."""
+
+    def __init__(
+        self, low_rank: PivotedCholesky, effort: float, budget: int, fit_intercept: bool, dtype: type
+    ) -> None:
+        self.low_rank, self.effort, self.budget = low_rank, effort, budget
+        self.fit_intercept, self.dtype = fit_intercept, dtype
+        self.formed_at: Array | None = None
+        self.age = 0
+
+    def strengthen(self) -> None:
+        self.effort, self.dtype, self.formed_at = min(4 * self.effort, 1e12), np.float64, None
+
+    def __call__(self, at: Iterate) -> NewtonStep:
+        if self._is_stale(at):
+            self._form(at)
+        self.age += 1
+        coef, factor, remainder = at.function.coef, self.low_rank.factor, self.low_rank.remainder
+        gradient = coef + at.loss.gradient
+        damped = gradient - self.curvature.times(remainder * gradient)
+        rhs = -product(damped, factor.T)
+        if self.fit_intercept:
+            rhs = np.column_stack([rhs, (coef - damped).sum(axis=1)])
+        solution = self.hessian.solve(rhs)
+        intercept = solution[:, len(factor) :].sum(axis=1, keepdims=True)
+        change = product(solution[:, : len(factor)], factor) + intercept
+        step = -damped - self.curvature.times(change)
+        return NewtonStep(centred(step), centred(intercept), change + remainder * step)
+
+    def _is_stale(self, at: Iterate) -> bool:
+        """Whether the scores that carry curvature have moved, for the rounds it has served."""
+        if self.formed_at is None:
+            return True
+        weights = at.loss.curvature_diagonal()
+        return np.vdot(weights, np.abs(at.scores - self.formed_at)) * self.age > weights.sum()
+
+    def _form(self, at: Iterate) -> None:
+        low_rank, (n_scores, size) = self.low_rank, at.scores.shape
+        affordable = (self.effort / GRAM_COST / min(n_scores, _CLASSES_IN_DOUBT)) ** 0.5
+        # The factor, and a copy of it with the intercept's column, share the budget.
+        rank = int(min(affordable, size, self.budget / (16 * size)))
+        low_rank.extend(rank, at.loss.curvature_diagonal().sum(axis=0))
+        order = n_scores * (low_rank.rank + 1)
+        coupled = GRAM_COST * order**2 < _COUPLING_WORTH * self.effort and 32 * order**2 < self.budget
+
+        curvature = Curvature.of(at.loss, coupled, low_rank.remainder)
+        strengths = curvature.strengths()
+        # Relative too, because where C is tiny the intercept needs what little there is.
+        negligible = np.minimum(
+            _NEGLIGIBLE / max(low_rank.diagonal.max(), 1e-200), strengths.mean(axis=1, keepdims=True) / 10
+        )
+        self.curvature = curvature.scaled(strengths >= negligible)
+        features = np.ones((size, low_rank.rank + self.fit_intercept), self.dtype)
+        features[:, : low_rank.rank] = low_rank.factor.T
+        self.hessian = Hessian(self.curvature.blocks(features), n_scores, self.fit_intercept)
+        self.formed_at, self.age = at.scores, 0
