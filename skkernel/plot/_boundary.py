@@ -18,6 +18,7 @@ from skkernel.plot._fitted import find_pair, pair_scores, read_rows, transform, 
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
 
 # The picture extends this share of each feature's range beyond the data.
 _PADDING = 0.1
@@ -159,15 +160,17 @@ class SupportVectorDisplay:
         self.surface_ = ax.pcolormesh(
             self.xx0, self.xx1, tints[self.regions], rasterized=True, zorder=0
         )
+
+        def mark(rows: NDArray, **style: Any) -> PathCollection:
+            return ax.scatter(self.points[rows, 0], self.points[rows, 1], **style)
+
         self.scatters_ = [
-            ax.scatter(*self.points[self.targets == number].T, s=12, color=color)
+            mark(self.targets == number, s=12, color=color)
             for number, color in enumerate(colors)
         ]
-        ring: dict[str, Any] = {"s": 55, "facecolors": "none", "linewidths": 0.9}
-        self.free_ = ax.scatter(*self.points[self.free].T, edgecolors="k", **ring)
-        self.bounded_ = ax.scatter(
-            *self.points[self.bounded].T, marker="s", edgecolors="0.5", **ring
-        )
+        ring = {"s": 55, "facecolors": "none", "linewidths": 0.9}
+        self.free_ = mark(self.free, edgecolors="k", **ring)
+        self.bounded_ = mark(self.bounded, marker="s", edgecolors="0.5", **ring)
         entries: list[tuple[Any, object]] = [
             *zip(self.scatters_, self.class_names, strict=True),
             (self.free_, f"free ({len(self.free)})"),

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _SAMPLED_LEVELS = 7
 # Beyond this many cells along an axis, their numbers would overlap.
 _MAX_ANNOTATED = 10
+# About as many as fit side by side under axes of the default size.
+_MAX_TICK_CHARACTERS = 40
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -148,9 +150,10 @@ class SearchHeatmapDisplay:
             self.im_, ax=ax, label=literal(self.score_name)
         )
         is_small = max(self.scores.shape) <= _MAX_ANNOTATED
-        ax.set_xticks(range(len(self.gammas)), map(_tick, self.gammas))
+        ticks = [_tick(gamma) for gamma in self.gammas]
+        is_crowded = len(ticks) * max(map(len, ticks)) > _MAX_TICK_CHARACTERS
+        ax.set_xticks(range(len(ticks)), ticks, rotation=90 * is_crowded)
         ax.set_yticks(range(len(self.strengths)), map(_tick, self.strengths))
-        ax.tick_params("x", labelrotation=0 if is_small else 90)
         ax.set(xlabel=literal(self.gamma_name), ylabel=literal(self.strength_name))
 
         self.text_ = []

@@ -101,7 +101,7 @@ class SigmoidDisplay:
         if not isinstance(model, CalibratedSVC):
             raise ValueError(
                 f"Only a CalibratedSVC has a sigmoid, not a {type(model).__name__}. "
-                "For any model's reliability, see sklearn.calibration.CalibrationDisplay."
+                "For other models, see sklearn.calibration.CalibrationDisplay."
             )
         if n_bins < 1:
             raise ValueError(f"n_bins is {n_bins}, less than 1.")
