@@ -40,17 +40,20 @@ class CachedMatrix(KernelMatrix):
     """The rows and columns `index` of a cached matrix. Subsets share the cache."""
 
     cost = 0.3
+    keeps_values = True
 
     def __init__(self, cache: RowCache, index: Array | None = None) -> None:
         self.cache = cache
         self.index = np.arange(cache.source.size) if index is None else index
         self.size = len(self.index)
-        self.rank = cache.source.rank
+        self.rank, self.magnitude = cache.source.rank, cache.source.magnitude
 
     def block(self, rows: Array) -> Array:
         rows, source = self.index[rows], self.cache.source
         # Many of a block's rows will never move, and then need no whole row.
-        slots = self.cache.fetch(rows, self.cache.eagerness * len(rows) ** 2 / source.size)
+        slots = self.cache.fetch(
+            rows, self.cache.eagerness * len(rows) ** 2 / source.size
+        )
         if slots is None:
             return source.block(rows)
         block = np.empty((len(rows), len(rows)))
@@ -68,7 +71,10 @@ class CachedMatrix(KernelMatrix):
             return self._combine(coef, slots)
         held = self.cache.slots[rows] >= 0
         rest = self.cache.source
-        return self._combine(coef[held], self.cache.slots[rows[held]]) + rest.matmul(coef[~held], rows[~held])[self.index]
+        return (
+            self._combine(coef[held], self.cache.slots[rows[held]])
+            + rest.matmul(coef[~held], rows[~held])[self.index]
+        )
 
     def _combine(self, coef: Array, slots: Array) -> Array:
         # Whole rows vectorise, which pays unless few of their columns are wanted.
@@ -82,7 +88,11 @@ class CachedMatrix(KernelMatrix):
 
         if len(slots) * width < 2**20:
             return add(slice(None))
-        return sum(parallel_map(add, slices(len(slots), len(slots) // 4 + 1), 0.2 * len(slots) * width))
+        return sum(
+            parallel_map(
+                add, slices(len(slots), len(slots) // 4 + 1), 0.2 * len(slots) * width
+            )
+        )
 
     def subset(self, rows: Array) -> "CachedMatrix":
         return CachedMatrix(self.cache, self.index[rows])

@@ -38,8 +38,13 @@ class Expansion:
     ) -> None:
         self.kernel = kernel
         self.shape = (len(bounds) - 1, *coef.shape[:-1])
+        # Each group in a panel costs a call, so small groups get short, wide tiles.
+        height = (
+            PANEL_ROWS if kernel.cost > 2.5 or len(bounds) == 2 else PANEL_ROWS // 4
+        )
+        self.chunk_rows = chunk_rows(kernel, min(len(rows), height))
         self.panels = []
-        for panel in slices(len(rows), PANEL_ROWS):
+        for panel in slices(len(rows), height):
             terms = []
             for group, (start, stop) in enumerate(pairwise(bounds)):
                 start, stop = max(start, panel.start), min(stop, panel.stop)

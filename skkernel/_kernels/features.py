@@ -7,7 +7,8 @@ and not to rows wherever it can be, so a product costs one pass over the basis.
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +19,8 @@ from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array, Rows, as_dense
 from skkernel._runtime.threads import parallel_map, slices
 
+Sum = TypeVar('Sum')
+
 _CHUNK_VALUES = 2**19
 
 
@@ -27,11 +30,17 @@ class FeatureMatrix(KernelMatrix):
     row_values: float
     #: Nanoseconds to produce one row of basis values and multiply it by a vector.
     row_cost: float
+    #: Nanoseconds to produce one row of Z.
+    feature_cost: float
     thread_safe = True
 
     @abstractmethod
     def basis(self, rows: Array | slice) -> Rows:
         """Basis values, one row for each of `rows`."""
+
+    @abstractmethod
+    def view(self, rows: Array | slice) -> "FeatureMatrix":
+        """Some of the rows, in this same form."""
 
     def whiten(self, values: Rows) -> Array:
         """Rows of Z from rows of basis values, or from sums of them."""
@@ -41,40 +50,44 @@ class FeatureMatrix(KernelMatrix):
         """The coefficients on the basis that give the function `Z @ weights`."""
         return weights
 
-    def map_chunks(
-        self, function: Callable[[slice], Array], length: int
-    ) -> list[Array]:
-        step = max(int(_CHUNK_VALUES / (self.row_values + 1)), 256)
-        cost = length * self.row_cost * self.thread_safe
-        return parallel_map(function, slices(length, step), cost)
+    def _chunks(self, length: int, extra_cost: float) -> tuple[list[slice], float]:
+        """Pieces of `length` rows that stay in the cache, and the cost of them all."""
+        cost = length * (self.row_cost + extra_cost)
+        step = max(int(_CHUNK_VALUES / (self.row_values + 2 * extra_cost + 1)), 256)
+        return slices(length, step), cost * self.thread_safe
+
+    def sum_chunks(
+        self, function: Callable[[slice], Sum], add: Callable[..., Sum], length: int, extra_cost: float = 0
+    ) -> Sum:
+        """`function` of each piece of `length` rows, added up in a fixed order."""
+        parts, cost = self._chunks(length, extra_cost)
+        runs = [parts[run] for run in slices(len(parts), len(parts) // 32 + 1)]
+        return add(*parallel_map(lambda run: reduce(add, map(function, run)), runs, cost))
 
     def weights(self, coef: Array, rows: Array) -> Array:
         """`coef @ Z[rows]`."""
-        parts = self.map_chunks(lambda p: coef[..., p] @ self.basis(rows[p]), len(rows))
-        return self.whiten(
-            sum(parts, np.zeros_like(self.to_basis(np.zeros(self.rank))))
-        )
+        if not len(rows):
+            return np.zeros(self.rank)
+        return self.whiten(self.sum_chunks(lambda p: coef[p] @ self.basis(rows[p]), lambda *terms: sum(terms), len(rows)))
 
     def evaluate(self, weights: Array) -> Array:
         """`weights @ Zᵀ`."""
         coef = self.to_basis(weights).T
-        return np.concatenate(
-            self.map_chunks(lambda p: self.basis(p) @ coef, self.size)
-        ).T
+        return np.concatenate(parallel_map(lambda p: self.basis(p) @ coef, *self._chunks(self.size, 0))).T
 
     def matmul(self, coef: Array, rows: Array) -> Array:
         return self.evaluate(self.weights(coef, rows))
 
-    def features(self, rows: Array) -> Array:
+    def features(self, rows: Array, out: Array | None = None) -> Array:
         """`Z[rows]`, dense."""
-        out = np.empty((len(rows), self.rank))
+        values = np.empty((len(rows), self.rank)) if out is None else out
 
-        def fill(part: slice) -> Array:
-            out[part] = self.whiten(self.basis(rows[part]))
-            return out
+        def fill(part: slice) -> None:
+            values[part] = self.whiten(self.basis(rows[part]))
 
-        self.map_chunks(fill, len(rows))
-        return out
+        step = max(_CHUNK_VALUES // (self.rank + 1), 256)
+        parallel_map(fill, slices(len(rows), step), len(rows) * self.feature_cost * self.thread_safe)
+        return values
 
     def factor(self) -> Array:
         return self.features(np.arange(self.size))
@@ -92,6 +105,7 @@ class LinearMatrix(FeatureMatrix):
         self.size, self.rank = values.shape
         self.row_values = values.size / (self.size or 1)
         self.row_cost = self.row_values * (1.5 if sparse.issparse(values) else 0.3)
+        self.feature_cost = self.rank
         self.cost = 0.1 + self.row_cost / 64
 
     def basis(self, rows: Array | slice) -> Rows:
@@ -117,8 +131,11 @@ class LinearMatrix(FeatureMatrix):
     def _transposed(self) -> Rows:
         return self.values.T
 
-    def subset(self, rows: Array) -> "LinearMatrix":
+    def view(self, rows: Array | slice) -> "LinearMatrix":
         return LinearMatrix(self.values[rows])
+
+    def subset(self, rows: Array) -> "LinearMatrix":
+        return self.view(rows)
 
 
 @dataclass(frozen=True)
@@ -142,6 +159,7 @@ class NystromMatrix(FeatureMatrix):
         self.size = points.shape[0]
         self.rank, self.row_values = landmarks.whitener.shape
         self.row_cost = self.row_values * landmarks.kernel.cost
+        self.feature_cost = self.row_cost + 0.02 * landmarks.whitener.size
         self.cost = 0.1 + self.row_cost / 64
         self.thread_safe = landmarks.kernel.thread_safe
 
@@ -154,8 +172,11 @@ class NystromMatrix(FeatureMatrix):
     def to_basis(self, weights: Array) -> Array:
         return weights @ self.landmarks.whitener
 
+    def view(self, rows: Array | slice) -> "NystromMatrix":
+        return NystromMatrix(self.landmarks, self.points[rows], self.budget)
+
     def subset(self, rows: Array) -> FeatureMatrix:
         # A third of the budget, because a subset of the subset is a copy as well.
         if 24 * len(rows) * self.rank <= self.budget:
             return LinearMatrix(self.features(rows))
-        return NystromMatrix(self.landmarks, self.points[rows], self.budget)
+        return self.view(rows)

@@ -62,8 +62,8 @@ class Kernel(ABC):
     cost: float
     #: The error of a float32 value in units of rounding; infinite if there are none.
     float32_error = np.inf
-    #: The largest number that a tile of the reference rows involves.
-    magnitude = 1.0
+    #: The largest number that a tile of the reference rows involves; 0 if unknown.
+    magnitude = 0.0
     thread_safe = True
 
     def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
@@ -257,6 +257,8 @@ class Polynomial(Linear):
 
 class Laplacian(Kernel):
     """exp(−γ‖x − y‖₁)."""
+
+    magnitude = 1.0
 
     def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
         super().__init__(parameters, reference)

@@ -17,10 +17,13 @@ class KernelMatrix(ABC):
     size: int
     #: Nanoseconds that `matmul` spends on one value.
     cost: float
+    keeps_values = False
     #: The number of columns of `factor`, or infinity if there is none.
     rank: float = np.inf
     #: The error of a value of `rough()` in units of float32 rounding.
     float32_error: float = np.inf
+    #: A bound on the numbers that a value is computed from, or infinity if unknown.
+    magnitude: float = np.inf
 
     @abstractmethod
     def block(self, rows: Array) -> Array:
@@ -63,6 +66,7 @@ class ComputedMatrix(KernelMatrix):
         self.cost = kernel.cost if dtype is np.float64 else kernel.cost / 2
         self.rank = kernel.n_features(points)
         self.float32_error = kernel.float32_error
+        self.magnitude = max(kernel.magnitude, 1.0) if kernel.magnitude else np.inf
         self._chunks: dict[int, list[tuple[slice, Rows]]] = {}
 
     def thread_cost(self, n_values: float) -> float:
@@ -138,8 +142,8 @@ class RepeatedMatrix(KernelMatrix):
         self.index = index
         self.size = len(index)
         self.cost = base.cost * base.size / self.size
-        self.rank = base.rank
-        self.float32_error = base.float32_error
+        self.rank, self.keeps_values = base.rank, base.keeps_values
+        self.float32_error, self.magnitude = base.float32_error, base.magnitude
 
     def block(self, rows: Array) -> Array:
         distinct, places = np.unique(self.index[rows], return_inverse=True)

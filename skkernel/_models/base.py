@@ -133,6 +133,10 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return "C_" in vars(self)
 
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)  # for its message; it is slow for a one-row predict
+
     def _strength(self) -> float:
         """C, from checked parameters."""
         self._validate_params()
@@ -186,8 +190,7 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
 
     def _predict(self, X: Any, finish: Finish) -> Array:
         """`finish` of the scores of `X`."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        self._require_fitted()
         if is_dask(X):
             return predict_lazily(self, X, finish)
         return self._predictor(self._checked(X), finish)

@@ -16,7 +16,15 @@ from skkernel._models.svm import SVM_CONSTRAINTS
 from skkernel._sklearn import StrOptions
 from skkernel._solvers.calibration import calibrated_scores
 
-_SHARED_WITH_SVC = ("classes_", "C_", "gamma_", "n_iter_", "duality_gap_", "solver_", "_last_solution")
+_SHARED_WITH_SVC = (
+    "classes_",
+    "C_",
+    "gamma_",
+    "n_iter_",
+    "duality_gap_",
+    "solver_",
+    "_last_solution",
+)
 
 
 class CalibratedSVC(ProbabilisticModel):
@@ -133,12 +141,20 @@ class CalibratedSVC(ProbabilisticModel):
         )
         calibrator = Calibrator(trainer, folds)
         solved = trainer.solve(strengths, calibrator.fit_pair)
-        calibrations = calibrator.attributes([[sigmoid for _, sigmoid in pairs] for pairs in solved])
+        calibrations = calibrator.attributes(
+            [[sigmoid for _, sigmoid in pairs] for pairs in solved]
+        )
         path = []
-        for strength, pairs, calibration in zip(strengths, solved, calibrations, strict=True):
+        for strength, pairs, calibration in zip(
+            strengths, solved, calibrations, strict=True
+        ):
             svc = trainer.attributes(strength, [solution for solution, _ in pairs])
             svc |= class_attributes(design) | input_attributes(self)
-            path.append({name: svc[name] for name in _SHARED_WITH_SVC} | calibration | {"svc_": svc})
+            path.append(
+                {name: svc[name] for name in _SHARED_WITH_SVC}
+                | calibration
+                | {"svc_": svc}
+            )
         return path
 
     def _adopt(self, attributes: Attributes) -> None:

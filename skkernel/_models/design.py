@@ -128,7 +128,9 @@ class Design:
         rows = data.sample(
             sample_quota(self.model.n_components, n_classes), n_classes > 0
         ).nonzero()[0]
-        rows = rows[data.points[rows].argsort()]  # an order that label names cannot change
+        rows = rows[
+            data.points[rows].argsort()
+        ]  # an order that label names cannot change
         strata = data.targets if n_classes else np.zeros(len(data), dtype=np.intp)
         weights = data.weights * self.row_factors
         totals, sampled = (

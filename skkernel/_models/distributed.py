@@ -25,7 +25,7 @@ from skkernel._runtime.threads import slices, thread_team
 from skkernel._sklearn import check_sample_weight
 from skkernel._solvers.landmarks import sample_quota
 from skkernel._solvers.loss import LogisticLoss
-from skkernel._solvers.primal_logistic import Summand, Sums, add
+from skkernel._solvers.row_sums import InMemory, Summand, Sums, add
 
 
 class Partitions:
@@ -177,11 +177,15 @@ class OnWorkers:
     matrix: FeatureMatrix
     size: int
     strength: float = 1.0
+    stride: int = 1
+
+    def thinned(self, stride: int) -> "OnWorkers":
+        return replace(self, size=self.size // stride, stride=self.stride * stride)
 
     def sum(self, summand: Summand) -> Sums:
         parts = self.partitions
         task = dask.delayed(
-            partial(_partition_sums, summand, self.strength), traverse=False
+            partial(_partition_sums, summand, self.strength, self.stride), traverse=False
         )
         recipes = [self.recipe] * len(parts.X)
         return parts.fold(task, add, recipes, parts.X, parts.y, parts.weights)
@@ -190,6 +194,7 @@ class OnWorkers:
 def _partition_sums(
     summand: Summand,
     strength: float,
+    stride: int,
     recipe: _Recipe,
     X: Rows,
     y: Array,
@@ -199,4 +204,4 @@ def _partition_sums(
     costs = strength * recipe.factors[classes] * weights
     loss = LogisticLoss(recipe.labels[classes], costs, recipe.labels.max() + 1)
     points = recipe.landmarks.kernel.embed(check_partition(X))
-    return summand(NystromMatrix(recipe.landmarks, points, 0), loss)
+    return InMemory(NystromMatrix(recipe.landmarks, points, 0), loss).thinned(stride).sum(summand)

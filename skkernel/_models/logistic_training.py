@@ -18,7 +18,8 @@ from skkernel._kernels.linalg import cholesky_solve, ridged_cholesky
 from skkernel._solvers.kernel_logistic import KernelLogisticSolver
 from skkernel._solvers.logistic import GapRule, LogisticSolution
 from skkernel._solvers.loss import IMPOSSIBLE, LogisticLoss, LossAt
-from skkernel._solvers.primal_logistic import Data, InMemory, solve_primal_logistic
+from skkernel._solvers.primal_logistic import solve_primal_logistic
+from skkernel._solvers.row_sums import Data, InMemory
 from skkernel._solvers.result import Stopping
 
 # Up to this many features, a Hessian in the weights is cheap enough to form.
@@ -96,29 +97,18 @@ class PrimalRoute(Route):
     matrix: FeatureMatrix
     largest_diagonal: float
 
-    def data(self, strength: float) -> tuple[Data, float]:
+    def data(self, loss: LogisticLoss, strength: float) -> tuple[Data, float]:
         """The training rows with their costs, and a lower bound on those."""
+        return InMemory(self.matrix, loss), loss.costs.min()
+
+    def solve(self, strength: float, start: LogisticSolution | None, stopping: Stopping) -> LogisticSolution:
         loss = self.loss(strength)
-        return InMemory(self.matrix, loss, self.matrix.size), loss.costs.min()
-
-    def cold_start(self, strength: float, stopping: Stopping) -> Array:
-        intercept = self.loss(strength).best_intercept() * self.fit_intercept
-        return np.column_stack([np.zeros((len(intercept), self.width)), intercept])
-
-    def solve(
-        self, strength: float, start: LogisticSolution | None, stopping: Stopping
-    ) -> LogisticSolution:
-        data, least_cost = self.data(strength)
-        starts = (
-            [self.cold_start(strength, stopping)]
-            if start is None
-            else [
-                np.column_stack([start.coef, start.intercept * self.fit_intercept]),
-                PrimalRoute.cold_start(self, strength, stopping),
-            ]
-        )
+        data, least_cost = self.data(loss, strength)
+        cold = np.zeros((loss.n_scores, self.width + 1))
+        cold[:, -1] = loss.best_intercept() * self.fit_intercept
+        warm = None if start is None else np.column_stack([start.coef, start.intercept * self.fit_intercept])
         rule = GapRule(stopping.tol, self.largest_diagonal, least_cost)
-        return solve_primal_logistic(data, starts, self.fit_intercept, rule, stopping)
+        return solve_primal_logistic(data, cold, warm, self.fit_intercept, rule, stopping)
 
 
 class LinearRoute(PrimalRoute):
@@ -159,30 +149,10 @@ class RestrictedRoute(PrimalRoute):
         self.largest_diagonal = design.sample_matrix.diagonal().max()
         self.workers = partitions and partitions.on_workers(design, self.matrix)
 
-    def data(self, strength: float) -> tuple[Data, float]:
+    def data(self, loss: LogisticLoss, strength: float) -> tuple[Data, float]:
         if self.workers:
             return replace(self.workers, strength=strength), 0.0
-        return super().data(strength)
-
-    def cold_start(self, strength: float, stopping: Stopping) -> Array:
-        """The solution on the sample, where that is a small part of the rows."""
-        start = super().cold_start(strength, stopping)
-        rows, weights = self.design.sample
-        if 4 * len(rows) > (self.workers or self.matrix).size:
-            return start
-        # At full weight, a sample would be overfitted; keep each row's mean weight.
-        share = len(rows) / (self.workers or self.matrix).size
-        loss = replace(self.loss(strength)[rows], costs=strength * share * weights)
-        sample = InMemory(self.matrix.subset(rows), loss, len(rows))
-        rough = Stopping(1.0, 6, lambda error, goal: None)
-        solution = solve_primal_logistic(
-            sample,
-            [start],
-            self.fit_intercept,
-            GapRule(0.1, self.largest_diagonal, 0.0),
-            rough,
-        )
-        return np.column_stack([solution.coef, solution.intercept])
+        return super().data(loss, strength)
 
     def function(
         self, strength: float, solution: LogisticSolution

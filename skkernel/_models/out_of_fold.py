@@ -67,7 +67,10 @@ def fold_weights(cv: Any, design: Design, y: Any, groups: Any) -> list[Fold]:
 
 def _deal(design: Design, n_folds: int) -> Array:
     """A fold for each distinct row, from its features and never from a label's name."""
-    labels, points = design.data.targets, np.unique(design.data.points, return_inverse=True)[1]
+    labels, points = (
+        design.data.targets,
+        np.unique(design.data.points, return_inverse=True)[1],
+    )
     firsts = np.searchsorted(labels, labels)
     # Each class is dealt in turn, from a fold that its first row picks.
     numbers = (np.arange(len(labels)) - firsts + points[firsts]) % n_folds
@@ -92,7 +95,7 @@ class Calibrator:
         for fold in self.folds:
             shares = fold.train[task.rows]
             held_out = problem.scaled(shares)
-            solution = solve(held_out, held_out.feasible(full.coef))
+            solution = solve(held_out, full.coef, full.residual, 1.0)
             raw = problem.target - solution.residual
             # A fold's own intercept swamps its scores where C is small. Its mean on
             # its training rows is matched to the full model's instead.
@@ -126,27 +129,47 @@ class Calibrator:
         """The calibration for each C, given its sigmoid for each pair."""
         has_weight = self.trainer.design.class_sizes > 0
         slopes = np.array([[sigmoid.slope for sigmoid in pairs] for pairs in path])
-        intercepts = np.array([[sigmoid.intercept for sigmoid in pairs] for pairs in path])
+        intercepts = np.array(
+            [[sigmoid.intercept for sigmoid in pairs] for pairs in path]
+        )
         temperatures = [1.0] * len(path)
         if has_weight.sum() > 2:
-            links = [partial(calibrated_scores, *ab, has_weight, 1.0) for ab in zip(slopes, intercepts, strict=True)]
+            links = [
+                partial(calibrated_scores, *ab, has_weight, 1.0)
+                for ab in zip(slopes, intercepts, strict=True)
+            ]
             temperatures = self._temperatures(path, links)
         return [
-            {"calibration_slope_": a, "calibration_intercept_": b, "temperature_": temperature, "_has_weight": has_weight}
+            {
+                "calibration_slope_": a,
+                "calibration_intercept_": b,
+                "temperature_": temperature,
+                "_has_weight": has_weight,
+            }
             for a, b, temperature in zip(slopes, intercepts, temperatures, strict=True)
         ]
 
-    def _temperatures(self, path: list[list[Sigmoid]], links: list[Callable]) -> list[float]:
+    def _temperatures(
+        self, path: list[list[Sigmoid]], links: list[Callable]
+    ) -> list[float]:
         """Coupling needs every pair's score of a held-out row, whatever its class."""
         data = self.trainer.design.data
 
         def coupled(scores: Array) -> Array:
-            return np.stack([link(own).T for link, own in zip(links, scores, strict=True)], axis=1)
+            return np.stack(
+                [link(own).T for link, own in zip(links, scores, strict=True)], axis=1
+            )
 
         held_out, parts = [test.nonzero()[0] for test in self.tests], []
         for number, rows in enumerate(held_out):
-            scorers = (zip(*(sigmoid.scorers[number] for sigmoid in pairs), strict=True) for pairs in path)
-            predictors = [svm_predictor(self.trainer.expansion(None, list(coefs), list(shifts))) for coefs, shifts in scorers]
+            scorers = (
+                zip(*(sigmoid.scorers[number] for sigmoid in pairs), strict=True)
+                for pairs in path
+            )
+            predictors = [
+                svm_predictor(self.trainer.expansion(None, list(coefs), list(shifts)))
+                for coefs, shifts in scorers
+            ]
             parts.append(stacked(predictors)(data.X[data.firsts[rows]], coupled))
         labels = data.targets[np.concatenate(held_out)]
         weights = np.concatenate([test[test > 0] for test in self.tests])

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
-from skkernel._kernels.expansion import Expansion, chunk_rows
+from skkernel._kernels.expansion import Expansion
 from skkernel._kernels.formulas import GramRows, KernelParameters, prepare_kernel
 from skkernel._kernels.points import Array, Rows, as_dense
 from skkernel._models.inputs import check_finite
@@ -85,13 +85,15 @@ class Predictor:
         step, cost = 2**14, (10 + 0.3 * row_values) * n_outputs
         if self.weights is None and len(self.support):
             kernel = self._expansion.kernel
-            step = chunk_rows(kernel, len(self.support))
+            step = self._expansion.chunk_rows
             cost = (
                 len(self.support) * kernel.cost + 10 * n_outputs
             ) * kernel.thread_safe
         step = max(min(step, _MAX_CHUNK_VALUES // (4 * n_outputs + row_values)), 16)
 
-        first = finish(self.scores(X[:1]))
+        # A small input still makes enough chunks to share among threads.
+        step = min(step, max(n_rows // 4 + 1, 256))
+        first = finish(np.zeros((*self.intercept.shape, 1)))
         result = np.empty((n_rows, *first.shape[1:]), first.dtype)
 
         def fill(part: slice) -> None:
@@ -107,7 +109,9 @@ def stacked(predictors: list[Predictor]) -> Predictor:
     intercept = np.array([p.intercept for p in predictors])
     if first.weights is not None:
         parts = [p.weights for p in predictors]
-        weights = sparse.vstack(parts) if sparse.issparse(first.weights) else np.vstack(parts)
+        weights = (
+            sparse.vstack(parts) if sparse.issparse(first.weights) else np.vstack(parts)
+        )
         return replace(first, weights=weights, intercept=intercept)
     support = np.concatenate([p.support for p in predictors])
     sizes = [

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from skkernel._kernels.points import Array
 from skkernel._models.base import KernelModel
@@ -20,7 +19,7 @@ class ProbabilisticModel(ClassifierMixin, KernelModel):
         """From the predictor's scores to the log-odds, or to one score for each class."""
 
     def _predict_as(self, X: Any, form: Finish) -> Array:
-        check_is_fitted(self)
+        self._require_fitted()
         return self._predict(X, partial(_compose, form, self._link()))
 
     def decision_function(self, X: Any) -> Array:
@@ -43,7 +42,7 @@ class ProbabilisticModel(ClassifierMixin, KernelModel):
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row of `X`."""
-        check_is_fitted(self)
+        self._require_fitted()
         return self._predict_as(X, partial(_most_probable, self.classes_))
 
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from skkernel._kernels.points import Array
 from skkernel._models.base import CLASS_WEIGHT, Attributes
@@ -166,14 +165,14 @@ class KernelSVC(ClassifierMixin, SupportVectorModel):
             With two classes, positive for `classes_[1]`. With more, as
             `decision_function_shape` says.
         """
-        check_is_fitted(self)
+        self._require_fitted()
         return self._predict(
             X, partial(_margins, len(self.classes_), self.decision_function_shape)
         )
 
     def predict(self, X: Any) -> Array:
         """The class of each row of `X`."""
-        check_is_fitted(self)
+        self._require_fitted()
         return self._predict(X, partial(_winners, self.classes_, self.break_ties))
 
     @property

@@ -18,8 +18,10 @@ from skkernel._models.design import Design, LinearFeatures
 from skkernel._models.one_vs_one import class_pairs, pair_weights
 from skkernel._models.progress import Progress
 from skkernel._runtime.threads import parallel_map, thread_team
+from skkernel._solvers.coordinate_descent import coordinate_descent
 from skkernel._solvers.dual import DualProblem, DualSolution
 from skkernel._solvers.result import Status
+from skkernel._solvers.start import cold_start, warm_start
 from skkernel._solvers.svm import DualSolver
 
 import os
@@ -39,8 +41,8 @@ class Task(NamedTuple):
     offset: float = 0.0
 
 
-# solve(problem, start) on the kernel matrix of a task.
-Solve = Callable[[DualProblem, Array], DualSolution]
+# Solves a problem on a task's matrix, from the arguments of `warm_start`.
+Solve = Callable[[DualProblem, Array, Array, float], DualSolution]
 # Further work on a solved task, while its kernel values are at hand.
 Sequel = Callable[[Task, DualProblem, DualSolution, Solve], Any]
 
@@ -123,10 +125,14 @@ class Trainer:
         if isinstance(matrix, ComputedMatrix):
             # A cached row is float64 and never shrinks, so it must be reused to pay.
             # Seldom more than a quarter of the rows ever move.
-            coverage = min(4 * budget / (8 * matrix.size**2 + 1), 1)
+            coverage = min(2 * budget / (8 * matrix.size**2 + 1), 1)
             reuses_memory = len(self.tasks) > 1 and matrix.size < E("RM", 4000)
-            if coverage * matrix.cost * self.n_solves > E("CT", 3.5) or (reuses_memory and coverage == 1):
-                matrix = CachedMatrix(RowCache(matrix, budget, E('EG',1) * self.n_solves))
+            if coverage * matrix.cost * self.n_solves > E("CT", 3.5) or (
+                reuses_memory and coverage == 1
+            ):
+                matrix = CachedMatrix(
+                    RowCache(matrix, budget, E("EG", 1) * self.n_solves)
+                )
         if len(task.problem.target) > matrix.size:
             return RepeatedMatrix(matrix, np.tile(np.arange(matrix.size), 2))
         return matrix
@@ -144,10 +150,24 @@ class Trainer:
         outcomes: list[tuple[Status, float]] = []
 
         def solve_path(number: int) -> list[tuple[DualSolution, Any]]:
-            task, previous, coef = tasks[number], last_strength, last_coefs[number]
-            matrix = self._task_matrix(task, budget)
+            task, previous = tasks[number], last_strength
+            matrix, coef, residual = (
+                self._task_matrix(task, budget),
+                last_coefs[number],
+                None,
+            )
 
-            def solve(problem: DualProblem, start: Array) -> DualSolution:
+            def solve(
+                problem: DualProblem,
+                coef: Array | None,
+                residual: Array | None,
+                ratio: float,
+            ) -> DualSolution:
+                start = (
+                    cold_start(problem)
+                    if coef is None
+                    else warm_start(matrix, problem, coef, residual, ratio)
+                )
                 stopping = model._stopping(progress.reporter())
                 solution = DualSolver(model.solver, stopping, model.shrinking, budget)(
                     matrix, problem, start
@@ -155,24 +175,19 @@ class Trainer:
                 outcomes.append((solution.status, solution.certificate.gap))
                 return solution
 
+            if coef is None and self.design.is_restricted and len(task.rows) > 4 * matrix.rank and model.solver != "cvxopt":
+                features = getattr(matrix, "base", matrix)
+                owners = np.arange(matrix.size) % features.size
+                previous = strengths[0]
+                coef = coordinate_descent(features, owners, task.problem.scaled(previous), model.tol, budget)
             path = []
             for strength in strengths:
                 problem = task.problem.scaled(strength)
-                start = (
-                    np.zeros(matrix.size)
-                    if coef is None
-                    else _carry_over(
-                        coef,
-                        task.problem.scaled(previous),
-                        problem,
-                        strength / previous,
-                    )
-                )
-                solution = solve(problem, start)
+                solution = solve(problem, coef, residual, strength / previous)
                 path.append(
                     (solution, sequel and sequel(task, problem, solution, solve))
                 )
-                previous, coef = strength, solution.coef
+                previous, coef, residual = strength, solution.coef, solution.residual
             return path
 
         with (
@@ -184,7 +199,7 @@ class Trainer:
             # that dwarfs the rest is better served by threads on its own tiles.
             in_threads = (
                 self.thread_safe
-                and max(sizes) > E("TS", 300)
+                and max(sizes) * self.matrix.cost * self.n_solves > E("TS", 1500)
                 and len(tasks) > 1
                 and model.solver != "cvxopt"
             )
@@ -305,17 +320,3 @@ def pair_weights_on_all(dual_coef: Array, rows: Any) -> Any:
         if sparse.issparse(rows)
         else dual_coef @ rows
     )
-
-
-def _carry_over(coef: Array, old: DualProblem, new: DualProblem, ratio: float) -> Array:
-    """A start for the `new` problem from the solution of the `old` one."""
-    mode = E("WS", 0)
-    bound = (coef != 0) & ((coef == old.lower) | (coef == old.upper))
-    if ratio > 1 and not bound.any():
-        return new.feasible(coef)
-    scaled = np.where(
-        bound,
-        np.where(coef > 0, new.upper, new.lower),
-        coef * ratio ** (1 if mode == 0 or ratio < 1 else E("WP", 0.5)),
-    )
-    return new.feasible(coef if mode == 2 else scaled)

@@ -25,7 +25,11 @@ def finish(
     for _ in range(max_steps):
         check_cancelled()
         rounding = 1e-14 * np.minimum(np.abs(coef).max(), 1e3 * (upper - lower))
-        coef = np.where(coef - lower <= rounding, lower, np.where(upper - coef <= rounding, upper, coef))
+        coef = np.where(
+            coef - lower <= rounding,
+            lower,
+            np.where(upper - coef <= rounding, upper, coef),
+        )
         residual = problem.target - kernel.apply(coef)
         certificate = certify(problem, coef, residual)
         if certificate.holds(tol) and (at_minimum or certificate.violation == 0):
@@ -40,7 +44,9 @@ def finish(
             free[np.argmin(np.where(coef > lower, slack, np.inf))] = True
         elif at_minimum:
             can_move = np.where(slack > 0, upper, lower) != coef
-            free[np.argmax(np.abs(slack) * (can_move & ~free))] |= (can_move & ~free).any()
+            free[np.argmax(np.abs(slack) * (can_move & ~free))] |= (
+                can_move & ~free
+            ).any()
         rows = free.nonzero()[0]
         step = _newton_step(kernel, rows, slack[rows], coef.sum())
         bound = np.where(step > 0, upper[rows], lower[rows])

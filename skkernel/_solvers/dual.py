@@ -36,6 +36,8 @@ class DualProblem(NamedTuple):
         """A point near `coef` that meets the constraints, with no new support rows."""
         coef = np.clip(coef, self.lower, self.upper)
         excess = coef.sum()
+        if abs(excess) <= 1e-15 * np.abs(coef).sum():
+            return coef
         heavy = coef * excess > 0
         # Rows at a bound are likely to stay there, so the free ones give way first.
         for side in (heavy & (coef > self.lower) & (coef < self.upper), heavy):
@@ -78,7 +80,13 @@ def certify(problem: DualProblem, coef: Array, residual: Array) -> Certificate:
 
 @jit
 def _certify(
-    target: Array, lower: Array, upper: Array, coef: Array, residual: Array, highest: float, lowest: float
+    target: Array,
+    lower: Array,
+    upper: Array,
+    coef: Array,
+    residual: Array,
+    highest: float,
+    lowest: float,
 ) -> tuple[float, float, float, float]:
     n_free, free_total = 0, 0.0
     for i in range(len(coef)):

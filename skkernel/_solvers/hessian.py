@@ -84,15 +84,17 @@ class Curvature:
         if self.coupling is None:
             return blocks
 
-        order = len(blocks) * width
+        coupling, order = self.coupling.T, len(blocks) * width
+
+        def coupled_gram(rows: Array) -> Array:
+            stacked = (coupling[rows, :, None] * features[rows, None, :]).reshape(len(rows), order)
+            return stacked.T @ stacked
+
         whole = np.zeros((order, order))
         rows = np.flatnonzero(self.diagonal.any(axis=0))
-        for part in slices(len(rows), 2048):
-            stacked = (
-                self.coupling.T[rows[part], :, None] * features[rows[part], None, :]
-            )
-            stacked = stacked.reshape(len(stacked), order)
-            whole -= stacked.T @ stacked
+        parts = [rows[part] for part in slices(len(rows), min(len(rows) // 2 + 1, 2048))]
+        for batch in slices(len(parts), 2):
+            whole -= sum(parallel_map(coupled_gram, parts[batch], GRAM_COST * len(rows) * order**2))
         for part, block in zip(slices(order, width or 1), blocks, strict=False):
             whole[part, part] += block
         return whole[None]

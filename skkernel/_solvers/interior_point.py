@@ -136,7 +136,9 @@ def interior_point(
         inverse = _view(scaling["di"]).copy()
         stiffness = inverse**2
         # Slack over multiplier, or its inverse, vanishes in step with the gap.
-        stopping.report(np.median(1 / np.maximum(stiffness, 1 / stiffness)), _RELATIVE_GAP)
+        stopping.report(
+            np.median(1 / np.maximum(stiffness, 1 / stiffness)), _RELATIVE_GAP
+        )
         try:
             solve = system.factorise((stiffness[:size] + stiffness[size:]) / curvature)
         except LinAlgError as error:
@@ -160,7 +162,9 @@ def interior_point(
         result = cvxopt.solvers.coneqp(
             P=_operator(quadratic, quadratic),
             q=cvxopt.matrix(-problem.target / height),
-            G=_operator(lambda x: np.concatenate([x, -x]), lambda z: z[:size] - z[size:]),
+            G=_operator(
+                lambda x: np.concatenate([x, -x]), lambda z: z[:size] - z[size:]
+            ),
             h=cvxopt.matrix(np.concatenate([problem.upper, -problem.lower]) / unit),
             A=_operator(np.sum, lambda y: y),
             b=cvxopt.matrix(0.0),

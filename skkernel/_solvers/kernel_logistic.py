@@ -87,7 +87,9 @@ class _Descent:
             change += balancing_shift(loss.total_curvature(), excess)
         dual = loss.dual_point(change)
         difference = np.zeros_like(coef) if dual is None else dual.coef - coef
-        smoothed, smoothed_difference = np.split(multiply(np.vstack([coef, difference])), 2)
+        smoothed, smoothed_difference = np.split(
+            multiply(np.vstack([coef, difference])), 2
+        )
         self.rescore(smoothed)
         to_zero = abs(self.at.objective)  # α = 0 is always feasible
         if dual is None:
@@ -100,24 +102,39 @@ class KernelLogisticSolver:
     """Solves for any number of losses on one matrix, sharing its tiles and its factor."""
 
     def __init__(
-        self, matrix: ComputedMatrix | LinearMatrix, fit_intercept: bool, budget: int, rng: np.random.Generator
+        self,
+        matrix: ComputedMatrix | LinearMatrix,
+        fit_intercept: bool,
+        budget: int,
+        rng: np.random.Generator,
     ) -> None:
         self.matrix, self.fit_intercept, self.budget = matrix, fit_intercept, budget
         self.low_rank = PivotedCholesky(matrix, rng, _METHOD)
         self._stored: dict[bool, Product] = {}
 
-    def solve(self, loss: LogisticLoss, start: LogisticSolution | None, stopping: Stopping) -> LogisticSolution:
+    def solve(
+        self, loss: LogisticLoss, start: LogisticSolution | None, stopping: Stopping
+    ) -> LogisticSolution:
         is_large = self.matrix.size > _LARGE
         # Dear values are computed once, in float64, and not again for every check.
-        rough = is_large and self.matrix.cost < 4 and self.matrix.float32_suffices(loss.costs.mean(), stopping.tol)
+        rough = (
+            is_large
+            and self.matrix.cost < 4
+            and self.matrix.float32_suffices(loss.costs.mean(), stopping.tol)
+        )
         descent = self._descent(loss, start, stopping, rough)
         if is_large:
-            descent.run(self.low_rank.product, lambda objective: _STAND_IN_GAIN * objective)
+            descent.run(
+                self.low_rank.product, lambda objective: _STAND_IN_GAIN * objective
+            )
             descent.rescore(self._product(rough)(descent.at.function.coef))
 
         margin, least_gap, fruitless_checks = 0.5, np.inf, 0
         while True:
-            descent.run(self._product(rough), lambda objective, m=margin: m * descent.rule.target(objective))  # type: ignore[misc]
+            descent.run(
+                self._product(rough),
+                lambda objective, m=margin: m * descent.rule.target(objective),
+            )  # type: ignore[misc]
             gap = descent.gap(self._product(False, keep=not rough))
             function, objective = descent.at.function, descent.at.objective
             if gap < least_gap / 2:
@@ -125,29 +142,60 @@ class KernelLogisticSolver:
             else:
                 fruitless_checks, rough = fruitless_checks + 1, False
                 descent.precondition.strengthen()
-            target, is_last = descent.rule.target(objective), descent.rounds >= stopping.max_iter
+            target, is_last = (
+                descent.rule.target(objective),
+                descent.rounds >= stopping.max_iter,
+            )
             if gap <= target or is_last or fruitless_checks > _MAX_FRUITLESS_CHECKS:
-                status = descent.rule.outcome(gap, objective, Status.MAX_ITER if is_last else Status.STALLED)
-                return LogisticSolution(function.coef, function.intercept[:, 0], gap / objective, status, descent.rounds)
+                status = descent.rule.outcome(
+                    gap, objective, Status.MAX_ITER if is_last else Status.STALLED
+                )
+                return LogisticSolution(
+                    function.coef,
+                    function.intercept[:, 0],
+                    gap / objective,
+                    status,
+                    descent.rounds,
+                )
             # The gap is about proportional to the last round's gain.
             margin = min(margin, max(descent.decrease / gap / 3, 1e-4 * margin))
 
-    def _descent(self, loss: LogisticLoss, start: LogisticSolution | None, stopping: Stopping, rough: bool) -> _Descent:
+    def _descent(
+        self,
+        loss: LogisticLoss,
+        start: LogisticSolution | None,
+        stopping: Stopping,
+        rough: bool,
+    ) -> _Descent:
         matrix, n_scores = self.matrix, loss.n_scores
         zeros = np.zeros((n_scores, matrix.size))
-        functions = [Function(zeros, loss.best_intercept()[:, None] * self.fit_intercept, zeros)]
+        functions = [
+            Function(zeros, loss.best_intercept()[:, None] * self.fit_intercept, zeros)
+        ]
         if start is not None:
             intercept = start.intercept[:, None] * self.fit_intercept
-            functions.append(Function(start.coef, intercept, self._product(rough)(start.coef)))
-        at = min((Iterate(loss, function) for function in functions), key=lambda at: at.objective)
+            functions.append(
+                Function(start.coef, intercept, self._product(rough)(start.coef))
+            )
+        at = min(
+            (Iterate(loss, function) for function in functions),
+            key=lambda at: at.objective,
+        )
 
-        # A Hessian may cost half as much as a round. In nanoseconds a row:
+        # A Hessian may cost as much as a round. In nanoseconds a row:
         if isinstance(matrix, LinearMatrix):
             round_cost = n_scores * (60 + matrix.row_cost)
         else:
-            round_cost = 60 * n_scores + matrix.size * (0.1 + 0.01 * n_scores) + 2e5 / matrix.size
+            round_cost = (
+                60 * n_scores
+                + matrix.size * (0.1 + 0.01 * n_scores)
+                + 2e5 / matrix.size
+            )
         preconditioner = Preconditioner(
-            self.low_rank, round_cost / 2, max(self.budget // 3, 64 * MEGABYTE), self.fit_intercept,
+            self.low_rank,
+            round_cost,
+            max(self.budget // 3, 64 * MEGABYTE),
+            self.fit_intercept,
             np.float32 if rough else np.float64,
         )
         rule = GapRule(stopping.tol, self.low_rank.diagonal.max(), loss.costs.min())
@@ -162,8 +210,12 @@ class KernelLogisticSolver:
             return self._watching_curvature(SymmetricProduct(matrix, 0), 1.0)
         if rough not in self._stored:
             self._stored.clear()
-            product = SymmetricProduct(matrix.rough() if rough else matrix, self.budget * 2 // 3)
-            self._stored[rough] = self._watching_curvature(product, matrix.float32_error if rough else 1.0)
+            product = SymmetricProduct(
+                matrix.rough() if rough else matrix, self.budget * 2 // 3
+            )
+            self._stored[rough] = self._watching_curvature(
+                product, matrix.float32_error if rough else 1.0
+            )
         return self._stored[rough]
 
     def _watching_curvature(self, multiply: Product, error: float) -> Product:

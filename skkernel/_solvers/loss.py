@@ -5,6 +5,7 @@ the fixed score zero, and otherwise one for each class.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -68,17 +69,26 @@ class LossAt:
     """The loss near given scores. Its Hessian in row i is Wᵢ = cᵢ (diag p − p pᵀ)."""
 
     def __init__(self, loss: LogisticLoss, scores: Array) -> None:
-        self.costs = loss.costs
-        self.log_probabilities = log_softmax(scores)
-        own = loss.labels * scores.shape[1] + np.arange(scores.shape[1])
-        own_log = self.log_probabilities.ravel()[own]
-        self.value = -float(loss.costs @ own_log)
-        probabilities = bounded_exp(self.log_probabilities)
-        errors = probabilities * loss.costs
-        errors.ravel()[own] = np.expm1(own_log) * loss.costs
-        self.gradient = errors[-len(scores) :]
-        self.p = probabilities[-len(scores) :]
-        self._complement = probabilities[:1] if len(scores) == 1 else None
+        self.costs, self.scores = loss.costs, scores
+        n_scores, size = scores.shape
+        shifted = np.concatenate([np.zeros_like(scores), scores]) if n_scores == 1 else scores
+        shifted = shifted - shifted.max(axis=0)
+        odds, own = bounded_exp(shifted), loss.labels * size + np.arange(size)
+        # The other classes are summed apart, because 1 − p would lose a small error.
+        own_odds = odds.ravel()[own]
+        odds.ravel()[own] = 0.0
+        others = odds.sum(axis=0)
+        odds.ravel()[own] = own_odds
+        self.value = float(loss.costs @ (np.log1p(others + (own_odds - 1)) - shifted.ravel()[own]))
+        odds /= others + own_odds
+        errors = odds * loss.costs
+        errors.ravel()[own] = -loss.costs * others / (others + own_odds)
+        self.gradient, self.p = errors[-n_scores:], odds[-n_scores:]
+        self._complement = odds[:1] if n_scores == 1 else None
+
+    @cached_property
+    def log_probabilities(self) -> Array:
+        return log_softmax(self.scores)
 
     def curvature_diagonal(self) -> Array:
         complement = 1 - self.p if self._complement is None else self._complement
@@ -94,8 +104,11 @@ class LossAt:
 
     def total_curvature(self) -> Array:
         """Σ Wᵢ, the Hessian in the intercepts."""
+        if len(self.p) == 1:
+            return self.curvature_diagonal().sum(keepdims=True)
         total = -(self.p * self.costs) @ self.p.T
-        np.fill_diagonal(total, self.curvature_diagonal().sum(axis=1))
+        np.fill_diagonal(total, 0.0)
+        np.fill_diagonal(total, -total.sum(axis=1))  # each row of W sums to zero
         return total
 
     def dual_point(self, change: Array) -> DualPoint | None:

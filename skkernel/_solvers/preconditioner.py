@@ -23,6 +23,8 @@ _NEGLIGIBLE = 0.03
 _CLASSES_IN_DOUBT = 3
 # Coupling the classes saves enough rounds to be worth this multiple of the effort.
 _COUPLING_WORTH = 3
+import os
+_COPY_COST = float(os.environ.get('CC', 2))
 
 
 class NewtonStep(NamedTuple):
@@ -36,7 +38,12 @@ class Preconditioner:
     """Keeps a Hessian fresh, at a cost of about `effort` nanoseconds a row each time."""
 
     def __init__(
-        self, low_rank: PivotedCholesky, effort: float, budget: int, fit_intercept: bool, dtype: type
+        self,
+        low_rank: PivotedCholesky,
+        effort: float,
+        budget: int,
+        fit_intercept: bool,
+        dtype: type,
     ) -> None:
         self.low_rank, self.effort, self.budget = low_rank, effort, budget
         self.fit_intercept, self.dtype = fit_intercept, dtype
@@ -44,13 +51,21 @@ class Preconditioner:
         self.age = 0
 
     def strengthen(self) -> None:
-        self.effort, self.dtype, self.formed_at = min(4 * self.effort, 1e12), np.float64, None
+        self.effort, self.dtype, self.formed_at = (
+            min(4 * self.effort, 1e12),
+            np.float64,
+            None,
+        )
 
     def __call__(self, at: Iterate) -> NewtonStep:
         if self._is_stale(at):
             self._form(at)
         self.age += 1
-        coef, factor, remainder = at.function.coef, self.low_rank.factor, self.low_rank.remainder
+        coef, factor, remainder = (
+            at.function.coef,
+            self.low_rank.factor,
+            self.low_rank.remainder,
+        )
         gradient = coef + at.loss.gradient
         damped = gradient - self.curvature.times(remainder * gradient)
         rhs = -product(damped, factor.T)
@@ -67,25 +82,36 @@ class Preconditioner:
         if self.formed_at is None:
             return True
         weights = at.loss.curvature_diagonal()
-        return np.vdot(weights, np.abs(at.scores - self.formed_at)) * self.age > weights.sum()
+        return (
+            np.vdot(weights, np.abs(at.scores - self.formed_at)) * self.age
+            > weights.sum()
+        )
 
     def _form(self, at: Iterate) -> None:
         low_rank, (n_scores, size) = self.low_rank, at.scores.shape
-        affordable = (self.effort / GRAM_COST / min(n_scores, _CLASSES_IN_DOUBT)) ** 0.5
+        # The rank r at which r² for the Gram matrix and r for the copies use the effort.
+        effort = self.effort / min(n_scores, _CLASSES_IN_DOUBT)
+        affordable = ((_COPY_COST**2 + 4 * GRAM_COST * effort) ** 0.5 - _COPY_COST) / (2 * GRAM_COST)
         # The factor, and a copy of it with the intercept's column, share the budget.
         rank = int(min(affordable, size, self.budget / (16 * size)))
         low_rank.extend(rank, at.loss.curvature_diagonal().sum(axis=0))
         order = n_scores * (low_rank.rank + 1)
-        coupled = GRAM_COST * order**2 < _COUPLING_WORTH * self.effort and 32 * order**2 < self.budget
+        coupled = (
+            GRAM_COST * order**2 < _COUPLING_WORTH * self.effort
+            and 32 * order**2 < self.budget
+        )
 
         curvature = Curvature.of(at.loss, coupled, low_rank.remainder)
         strengths = curvature.strengths()
         # Relative too, because where C is tiny the intercept needs what little there is.
         negligible = np.minimum(
-            _NEGLIGIBLE / max(low_rank.diagonal.max(), 1e-200), strengths.mean(axis=1, keepdims=True) / 10
+            _NEGLIGIBLE / max(low_rank.diagonal.max(), 1e-200),
+            strengths.mean(axis=1, keepdims=True) / 10,
         )
         self.curvature = curvature.scaled(strengths >= negligible)
         features = np.ones((size, low_rank.rank + self.fit_intercept), self.dtype)
         features[:, : low_rank.rank] = low_rank.factor.T
-        self.hessian = Hessian(self.curvature.blocks(features), n_scores, self.fit_intercept)
+        self.hessian = Hessian(
+            self.curvature.blocks(features), n_scores, self.fit_intercept
+        )
         self.formed_at, self.age = at.scores, 0

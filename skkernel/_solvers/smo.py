@@ -1,12 +1,14 @@
 """The dual problem by decomposition.
 
-A round optimises a few hundred rows on their own block of the kernel matrix, then
-updates every residual with one product over the rows that moved. Once most rows
-are stuck at a bound, the rest are solved as a smaller problem of the same kind.
-Float32 finds the way where it can; only float64 decides that the end is reached.
+A round optimises the free rows and the worst violators on their own block of the
+kernel matrix, then updates every residual with one product over the rows that moved.
+Once most rows are stuck at a bound, the rest are solved as a smaller problem of the
+same kind. Float32 finds the way where it can; only float64 decides that the end is
+reached.
 """
 
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 
@@ -15,23 +17,16 @@ from skkernel._kernels.points import Array
 from skkernel._solvers.dual import MAX_RELATIVE_GAP, DualProblem, DualSolution, certify
 from skkernel._solvers.result import Status, Stopping
 from skkernel._solvers.smo_loops import extremes, optimise_block
-from skkernel._solvers.working_set import choose_rows, survey
+from skkernel._solvers.start import Start
+from skkernel._solvers.working_set import WorkingSet
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
-_WHOLE = E("WB", 1.5)
-_NS=E("NS",.15)
-_NM=E("NM",384)
-_NF=E("NF",.2)
-_WR=E("WR",.01)
-_BLOCK_REDUCTION = E("BR", 0.1)
-_SHRUNK_REDUCTION = E("SR", 0.03)
-_SHRINK_BELOW = E("SB", 0.5)
-_SHRINK_MIN = E("SM", 2e4)
-_MAX_KEPT = int(E("MK", 512))
-_NV = E("NV", 0.7)
-_STEPS_PER_ROW = int(E("SP", 20))
+# How far the violation must fall before the other rows get a say again: in a block
+# whose products are computed, in one whose products are cached, and with every active
+# row taking part. Precision that the other rows will upset is wasted.
+_COMPUTED_REDUCTION, _CACHED_REDUCTION, _ACTIVE_REDUCTION = 0.3, 0.05, 0.005
+_SHRINK_BELOW = 0.4
+# Nanoseconds: the Python in a round, and the least saving that is worth a subset.
+_ROUND_COST, _SUBSET_COST = 3e4, 1e5
 _MAX_FRUITLESS_CHECKS = 4
 
 
@@ -50,104 +45,72 @@ class _Descent:
     def exhausted(self) -> bool:
         return self.rounds >= self.stopping.max_iter or self.work >= self.work_limit
 
-    def run(
-        self,
-        kernel: KernelMatrix,
-        problem: DualProblem,
-        coef: Array,
-        residual: Array,
-        goal: float,
-    ) -> None:
+    def run(self, kernel: KernelMatrix, problem: DualProblem, coef: Array, residual: Array, goal: float) -> None:
         """Move `coef` and `residual` in place until the violation is within `goal`."""
-        _, lower, upper = problem
-        size = kernel.size
-        excess, active = np.empty(size), np.empty(size, dtype=bool)
-        chosen = np.empty(size, dtype=np.intp)
+        working = WorkingSet(problem, coef, residual, self.max_block, kernel.keeps_values)
         while not self.exhausted:
-            highest, lowest = extremes(lower, upper, coef, residual)
+            highest, lowest = extremes(problem.lower, problem.upper, coef, residual)
             violation = highest - lowest
             if not violation > goal:
                 return
-            n_active, n_free, n_support = survey(lower, upper, coef, residual, highest, lowest, excess, active)
             self.stopping.report(violation, self.stopping.tol)
-            keep_free = n_free <= self.max_block
-            n_violators = int(max(_NV * size**0.5 + 8, min(_NS * n_support, _NM), _NF * n_free if keep_free else _NM))
-            whole = n_active <= _WHOLE * (2 * n_violators + keep_free * n_free)
+            n_active, n_wanted = working.survey(highest, lowest)
+            all_active = n_active <= min(1.5 * n_wanted, self.max_block)
             shrink = (
-                self.shrinking and not whole and n_active < _SHRINK_BELOW * size
-                and (size - n_active) * (n_violators + n_free) * kernel.cost > _SHRINK_MIN
+                self.shrinking
+                and not all_active
+                and n_active < _SHRINK_BELOW * kernel.size
+                and (kernel.size - n_active) * n_wanted * kernel.cost > _SUBSET_COST
             )
-            if whole or shrink:
-                rows = active.nonzero()[0]
+            if all_active or shrink:
+                rows, reduction = working.active_rows(), _ACTIVE_REDUCTION
             else:
-                rows = chosen[: choose_rows(lower, upper, coef, excess, violation, n_violators, keep_free, chosen)]
+                rows = working.chosen_rows()
+                reduction = _CACHED_REDUCTION if kernel.keeps_values else _COMPUTED_REDUCTION
+
             before = coef[rows]
             if shrink:
-                after, subgoal = before.copy(), max(goal, _SHRUNK_REDUCTION * violation)
-                self.run(
-                    kernel.subset(rows),
-                    problem.subset(rows),
-                    after,
-                    residual[rows],
-                    subgoal,
-                )
+                after = before.copy()
+                self.run(kernel.subset(rows), problem.subset(rows), after, residual[rows], max(goal, reduction * violation))
                 coef[rows] = after
             else:
-                subgoal = max(
-                    goal / 2, (_WR if whole else _BLOCK_REDUCTION) * violation
-                )
-                steps = optimise_block(
-                    kernel.block(rows),
-                    rows,
-                    lower,
-                    upper,
-                    coef,
-                    residual,
-                    subgoal,
-                    _STEPS_PER_ROW * len(rows) + 1000,
-                )
+                steps = optimise_block(kernel.block(rows), rows, problem.lower, problem.upper, coef, residual, max(goal / 2, reduction * violation))
                 self.rounds += 1
-                self.work += 30_000 + len(rows) * (
-                    0.7 * steps + kernel.cost * len(rows)
-                )
+                self.work += _ROUND_COST + len(rows) * (0.7 * steps + kernel.cost * len(rows))
             change = coef[rows] - before
             moved = change.nonzero()[0]
             if not len(moved):
                 return
             residual -= kernel.matmul(change[moved], rows[moved])
-            self.work += size * (10 + kernel.cost * len(moved))
+            self.work += kernel.size * (10 + kernel.cost * len(moved))
 
 
 def solve_smo(
-    kernel: KernelMatrix,
-    problem: DualProblem,
-    start: Array,
-    stopping: Stopping,
-    shrinking: bool,
-    work_limit: float,
-    budget: int,
+    kernel: KernelMatrix, problem: DualProblem, start: Start, stopping: Stopping,
+    shrinking: bool, work_limit: float, budget: int,
 ) -> DualSolution:
-    """Solve from the feasible point `start`, or stall after `work_limit` nanoseconds."""
-    descent = _Descent(stopping, shrinking, work_limit, min(max(int((budget / 200) ** 0.5), 500), int(E('MB', 2500))))
-    coef = start.copy()
-    residual = problem.target - kernel.apply(coef)
-    in_float32 = kernel.float32_error < np.inf and kernel.float32_suffices((problem.upper - problem.lower).mean(), stopping.tol)
-    goal, closest, fruitless_checks = stopping.tol, np.inf, 0
+    """Solve from `start`, or stall after work that would take `work_limit` nanoseconds."""
+    # A block takes at most an eighth of the budget. Larger ones than 4096 only miss the cache.
+    descent = _Descent(stopping, shrinking, work_limit, min(max(int(sqrt(budget / 64)), 1024), 4096))
+    coef, residual = start.coef.copy(), start.residual.copy()
+    rough = kernel.float32_error < np.inf and kernel.float32_suffices((problem.upper - problem.lower).mean(), stopping.tol)
+    goal, least_violation, fruitless_checks = stopping.tol, np.inf, 0
     while True:
-        if in_float32:
+        if rough:
             checked = coef.copy()
-            descent.run(kernel.rough(), problem, coef, residual.copy(), 0.9 * goal)
+            descent.run(kernel.rough(), problem, coef, residual.copy(), 0.8 * goal)
             residual -= kernel.apply(coef - checked)
         else:
             descent.run(kernel, problem, coef, residual, goal)
-            residual = problem.target - kernel.apply(coef)
+            # A residual that was updated step by step has gathered rounding errors.
+            if not 1e-15 * kernel.magnitude * float(np.abs(coef).sum()) < 1e-4 * goal:
+                residual = problem.target - kernel.apply(coef)
         certificate = certify(problem, coef, residual)
 
-        if certificate.violation < closest / 2:
-            closest = certificate.violation
+        if certificate.violation < least_violation / 2:
+            least_violation = certificate.violation
         else:
-            fruitless_checks += 1
-            in_float32 = False
+            fruitless_checks, rough = fruitless_checks + 1, False
         if certificate.holds(stopping.tol):
             status = Status.CONVERGED
         elif descent.rounds >= stopping.max_iter:
@@ -156,10 +119,8 @@ def solve_smo(
             status = Status.STALLED
         else:
             if certificate.violation <= stopping.tol:
-                # The absolute gap is about proportional to the violation.
-                shortfall = MAX_RELATIVE_GAP * (1 - certificate.gap) / certificate.gap
-                goal = certificate.violation * min(max(shortfall / 2, 1e-3), 0.25)
+                # Only the gap is left, and it is about proportional to the violation.
+                share = MAX_RELATIVE_GAP * (1 - certificate.gap) / certificate.gap
+                goal = certificate.violation * min(max(share / 4, 1e-3), 0.25)
             continue
-        return DualSolution(
-            coef, residual, certificate, status, max(descent.rounds, 1), "smo"
-        )
+        return DualSolution(coef, residual, certificate, status, max(descent.rounds, 1), "smo")

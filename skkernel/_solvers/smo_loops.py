@@ -5,9 +5,8 @@ import numpy as np
 from skkernel._kernels.points import Array
 from skkernel._runtime.jit import jit
 
-# The low bits of a key hold a row's position, so a block has at most this many rows.
-MAX_BLOCK = 8192
-_POSITION = MAX_BLOCK - 1
+# The low bits of a key hold a row's position in its block.
+_POSITION = 2**13 - 1
 _MAGNITUDE = 2**63 - 1
 
 
@@ -31,7 +30,9 @@ def extremes(
         falling = np.float64(-residual[i] if coef[i] > lower[i] else -np.inf)
         highest = max(highest, _ordered(rising.view(np.int64)))
         lowest = max(lowest, _ordered(falling.view(np.int64)))
-    return np.int64(_ordered(highest)).view(np.float64), -np.int64(_ordered(lowest)).view(np.float64)
+    return np.int64(_ordered(highest)).view(np.float64), -np.int64(
+        _ordered(lowest)
+    ).view(np.float64)
 
 
 @jit
@@ -49,7 +50,6 @@ def optimise_block(
     coef: Array,
     residual: Array,
     goal: float,
-    max_steps: int,
 ) -> int:
     """Second-order SMO on `coef[rows]`, whose kernel matrix is `block`.
 
@@ -57,6 +57,7 @@ def optimise_block(
     promises the greatest decrease. Returns the number of steps taken.
     """
     size = len(rows)
+    max_steps = 1000 + 20 * size  # returns in time for shrinking, and for Ctrl-C
     # The masks are 0 where a row can move that way, and -inf where it cannot.
     local, diagonal = np.empty(size), np.empty(size)
     rise_mask, fall_mask = np.empty(size), np.empty(size)

@@ -6,12 +6,12 @@ import numpy as np
 
 from skkernel._kernels.errors import IndefiniteKernelError
 from skkernel._kernels.matrix import KernelMatrix
-from skkernel._kernels.points import Array
 from skkernel._runtime.memory import fits_in_memory, require_memory
 from skkernel._solvers.active_set import finish
 from skkernel._solvers.dual import DualProblem, DualSolution, certify
 from skkernel._solvers.result import Status, Stopping
 from skkernel._solvers.smo import solve_smo
+from skkernel._solvers.start import Start, cold_start
 
 _TYPICAL_ITERATIONS = 25
 
@@ -23,46 +23,42 @@ class DualSolver:
     shrinking: bool
     budget: int
 
-    def __call__(
-        self, kernel: KernelMatrix, problem: DualProblem, start: Array
-    ) -> DualSolution:
-        zero = np.zeros(len(start))
-        if (at_zero := certify(problem, zero, problem.target)).violation == 0:
+    def __call__(self, kernel: KernelMatrix, problem: DualProblem, start: Start) -> DualSolution:
+        zero = cold_start(problem)
+        if (at_zero := certify(problem, *zero)).violation == 0:
             # One class has no weight, or every target is inside the tube.
             name = "cvxopt" if self.method == "cvxopt" else "smo"
-            return DualSolution(zero, problem.target, at_zero, Status.CONVERGED, 0, name)
+            return DualSolution(*zero, at_zero, Status.CONVERGED, 0, name)
         if self.method == "cvxopt":
             return _solve_qp(kernel, problem, self.stopping)
         # A stall is far more work than any well-scaled problem of this size needs.
         stall = 2e9 + 300 * max(kernel.cost, 1.0) * kernel.size**2
         memory, cost = _qp_needs(kernel)
         if self.method == "smo" or not fits_in_memory(memory):
-            return self._solve_smo(kernel, problem, start, stall, [])
+            return self._smo(kernel, problem, start, stall)
 
         # SMO's time cannot be foreseen and the QP's can. Giving SMO as long as the
         # QP would take, and no longer, never costs more than twice the better one.
-        limit = min(cost, stall) if memory <= self.budget else stall
-        first = self._solve_smo(kernel, problem, start, limit, [])
-        if first.status is not Status.STALLED:
-            return first
-        attempts = [first]
+        attempts = [self._smo(kernel, problem, start, min(cost, stall) if memory <= self.budget else stall)]
+        if attempts[0].status is not Status.STALLED:
+            return attempts[0]
         try:
-            attempts.append(_solve_qp(kernel, problem, self._after(attempts)))
-            # Should the QP have broken down, SMO deserves more than its first chance.
-            limit = min(10 * cost, stall)
+            attempts.append(_solve_qp(kernel, problem, self._after(attempts).stopping))
+            second_chance = min(10 * cost, stall)
         except IndefiniteKernelError:
-            limit = stall
+            second_chance = stall
         if attempts[-1].status is Status.STALLED:
-            start = max(attempts, key=lambda attempt: attempt.certificate.objective).coef
-            attempts.append(self._solve_smo(kernel, problem, start, limit, attempts))
+            best = max(attempts, key=lambda attempt: attempt.certificate.objective)
+            attempts.append(self._after(attempts)._smo(kernel, problem, Start(best.coef, best.residual), second_chance))
         return replace(attempts[-1], n_iter=sum(attempt.n_iter for attempt in attempts))
 
-    def _after(self, attempts: list[DualSolution]) -> Stopping:
-        used = sum(attempt.n_iter for attempt in attempts)
-        return replace(self.stopping, max_iter=self.stopping.max_iter - used) if used else self.stopping
+    def _smo(self, kernel: KernelMatrix, problem: DualProblem, start: Start, work: float) -> DualSolution:
+        return solve_smo(kernel, problem, start, self.stopping, self.shrinking, work, self.budget)
 
-    def _solve_smo(self, kernel: KernelMatrix, problem: DualProblem, start: Array, limit: float, attempts: list[DualSolution]) -> DualSolution:
-        return solve_smo(kernel, problem, start, self._after(attempts), self.shrinking, limit, self.budget)
+    def _after(self, attempts: list[DualSolution]) -> "DualSolver":
+        """This solver with the rounds that `attempts` have left over."""
+        left = self.stopping.max_iter - sum(attempt.n_iter for attempt in attempts)
+        return replace(self, stopping=replace(self.stopping, max_iter=left))
 
 
 def _is_low_rank(kernel: KernelMatrix) -> bool:
