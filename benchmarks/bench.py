@@ -59,9 +59,7 @@ class Bench:
         call = peers.intelex_trial, estimator, problem, metric
         return in_child(*call, python=self.intelex)
 
-    def nystroem_peer(
-        self, problem: Problem, m: int, *metrics: Metric
-    ) -> tuple[str, Result]:
+    def nystroem_peer(self, problem: Problem, m: int, *metrics: Metric) -> tuple[str, Result]:
         """Nystroem and LogisticRegression: the faster solver, and its result."""
         results = {}
         for solver in peers.LOGISTIC_SOLVERS:

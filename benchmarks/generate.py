@@ -28,9 +28,7 @@ def stand_in(
     )
 
 
-def documents(
-    rows: int, terms: int, classes: int
-) -> tuple[sparse.csr_matrix, np.ndarray]:
+def documents(rows: int, terms: int, classes: int) -> tuple[sparse.csr_matrix, np.ndarray]:
     """Counts of 30 words a row. A fifth come from the class's own vocabulary."""
     rng = np.random.default_rng(0)
     y = rng.integers(classes, size=rows)

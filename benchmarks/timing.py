@@ -34,11 +34,7 @@ class Result:
 
 
 def trial(
-    model: Any,
-    problem: Problem,
-    *metrics: Metric,
-    predict: str | None = None,
-    limit: int = 0,
+    model: Any, problem: Problem, *metrics: Metric, predict: str | None = None, limit: int = 0
 ) -> Result:
     """Time `fit` and the method named by `predict`, then score the model.
 

@@ -1,19 +1,17 @@
 """The one file that imports private or experimental parts of scikit-learn."""
 
 import sklearn
+from sklearn.model_selection._validation import _fit_and_score as fit_and_score
+from sklearn.model_selection._validation import _insert_error_scores as insert_error_scores
+from sklearn.model_selection._validation import _score as score
 from sklearn.model_selection._validation import (
-    _fit_and_score as fit_and_score,
-    _insert_error_scores as insert_error_scores,
-    _score as score,
     _warn_or_raise_about_fit_failures as report_fit_failures,
 )
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.fixes import parse_version
 from sklearn.utils.metaestimators import _safe_split as safe_split
-from sklearn.utils.validation import (
-    _check_method_params as check_method_params,
-    _check_sample_weight as check_sample_weight,
-)
+from sklearn.utils.validation import _check_method_params as check_method_params
+from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 
 HAS_CALLBACKS = parse_version(sklearn.__version__).release >= (1, 9)
 

@@ -136,9 +136,7 @@ def svm_certificates(model, X, y, weights=1.0, K=None):
     labels, n_classes = np.searchsorted(model.classes_, y), len(model.classes_)
     costs = costs * model.class_weight_[labels]
     certificates = []
-    for (i, j), intercept in zip(
-        combinations(range(n_classes), 2), model.intercept_, strict=True
-    ):
+    for (i, j), intercept in zip(combinations(range(n_classes), 2), model.intercept_, strict=True):
         rows = np.flatnonzero((labels == i) | (labels == j))
         coef = np.where(labels == i, slots[j - 1], slots[i])[rows]
         signs = np.where(labels[rows] == (j if n_classes == 2 else i), 1.0, -1.0)
@@ -197,6 +195,4 @@ def assert_optimal(model, X, y, weights=1.0, K=None):
 
 def assert_same_outputs(model, reference, X, X_reference=None, atol=1e-6):
     expected = outputs(reference, X if X_reference is None else X_reference)
-    np.testing.assert_allclose(
-        outputs(model, X), expected, rtol=0, atol=atol, equal_nan=False
-    )
+    np.testing.assert_allclose(outputs(model, X), expected, rtol=0, atol=atol, equal_nan=False)

@@ -21,9 +21,7 @@ def platt(scores, y, counts):
     """A and B, by logistic regression on Platt's smoothed targets."""
     targets = np.where(y, (counts[1] + 1) / (counts[1] + 2), 1 / (counts[0] + 2))
     fit = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10).fit(
-        np.tile(scores, 2)[:, None],
-        np.repeat([1, 0], len(y)),
-        np.append(targets, 1 - targets),
+        np.tile(scores, 2)[:, None], np.repeat([1, 0], len(y)), np.append(targets, 1 - targets)
     )
     return fit.coef_.item(), fit.intercept_.item()
 
@@ -63,9 +61,7 @@ def test_a_users_splits_give_the_scores(cv, as_list, solver):
         labels += list(y[test])
     model = CalibratedSVC(cv=splits if as_list else cv, solver=solver, **parameters)
     model.fit(X, y, groups=groups)
-    assert_allclose(
-        sigmoids(model)[0], platt(scores, labels, np.bincount(y)), atol=1e-4
-    )
+    assert_allclose(sigmoids(model)[0], platt(scores, labels, np.bincount(y)), atol=1e-4)
 
 
 def test_two_classes_are_a_sigmoid_of_the_svm():

@@ -110,9 +110,7 @@ def clashing_rows(X):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-@pytest.mark.parametrize(
-    "degrade", [constant_columns, equal_rows, np.zeros_like, clashing_rows]
-)
+@pytest.mark.parametrize("degrade", [constant_columns, equal_rows, np.zeros_like, clashing_rows])
 def test_degenerate_rows(model_and_solver, degrade, kernel):
     X, y = problem_for(model_and_solver, 60)
     X = degrade(X)

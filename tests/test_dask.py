@@ -27,13 +27,7 @@ from skkernel import (
 )
 
 X, y = make_classification(
-    300,
-    4,
-    n_informative=3,
-    n_redundant=0,
-    n_classes=3,
-    n_clusters_per_class=1,
-    random_state=0,
+    300, 4, n_informative=3, n_redundant=0, n_classes=3, n_clusters_per_class=1, random_state=0
 )
 X, y = X[y.argsort()], np.sort(y)
 # Uneven partitions, of which two are empty and three hold one class.
@@ -79,9 +73,7 @@ def assert_same_model(fitted, *data):
     [
         pytest.param({}, y, None, id="multiclass"),
         pytest.param({"gamma": "median"}, np.array([*"abb"])[y], None, id="strings"),
-        pytest.param(
-            {"kernel": "linear", "fit_intercept": False}, y, None, id="linear"
-        ),
+        pytest.param({"kernel": "linear", "fit_intercept": False}, y, None, id="linear"),
         pytest.param({"class_weight": "balanced"}, y, np.arange(300) % 3, id="weights"),
         pytest.param({}, y, 1.0 * (y > 0), id="weightless class and partitions"),
         pytest.param({"class_weight": {1: 0}}, y, None, id="zero class weight"),
@@ -117,9 +109,7 @@ def test_fit_and_predict_on_a_frame():
 
 
 def test_partitions_stay_on_the_workers():
-    rows = (
-        da.random.default_rng(0).random((400_000, 20), chunks=(100_000, 20)).persist()
-    )
+    rows = da.random.default_rng(0).random((400_000, 20), chunks=(100_000, 20)).persist()
     labels = rows[:, 0] + rows[:, 1] / 2 > 0.75
     model = KernelLogisticRegression(n_components=10, C=0.01)
     model.fit(X, y)  # so that imports are not traced

@@ -48,9 +48,7 @@ def test_prediction_is_the_naive_expansion(model, kernel, container):
     X, y = problem_for(model, 150, n_classes=2)
     X, coef0 = np.abs(X), 0.0 if kernel == "sigmoid" else 0.5
     gamma = 1e-5 if kernel == "sigmoid" else 0.3
-    model.set_params(kernel=kernel, gamma=gamma, coef0=coef0).fit(
-        container(X[:50]), y[:50]
-    )
+    model.set_params(kernel=kernel, gamma=gamma, coef0=coef0).fit(container(X[:50]), y[:50])
     model = getattr(model, "svc_", model)
     expansion = kernel_of(model, X, model.support_vectors_) @ dense(model.dual_coef_)[0]
     scores = getattr(model, "decision_function", model.predict)(container(X))
@@ -121,9 +119,7 @@ def test_kernel_on_strings(model):
 
 
 @pytest.mark.parametrize("kernel", ["sigmoid", "precomputed"])
-def test_indefinite_kernel_gives_a_stationary_point_or_is_named(
-    model_and_solver, kernel
-):
+def test_indefinite_kernel_gives_a_stationary_point_or_is_named(model_and_solver, kernel):
     model = model_and_solver.set_params(kernel=kernel, gamma=1.0, coef0=-1.0, C=10)
     X, y = problem_for(model)
     K = naive_kernel(X, X, "sigmoid", 1.0, coef0=-1.0)

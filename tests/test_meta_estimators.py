@@ -81,11 +81,7 @@ TWINS = {
         LogisticRegression(C=50, tol=1e-10, solver="newton-cg"),
         FOR_CLASSIFIERS,
     ),
-    "svr": (
-        KernelSVR(C=5, gamma=0.2, tol=1e-8),
-        SVR(C=5, gamma=0.2, tol=1e-8),
-        FOR_REGRESSORS,
-    ),
+    "svr": (KernelSVR(C=5, gamma=0.2, tol=1e-8), SVR(C=5, gamma=0.2, tol=1e-8), FOR_REGRESSORS),
 }
 
 
@@ -105,9 +101,7 @@ def finest_output(estimator, X=X):
 )
 def test_meta_estimator_gives_what_it_gives_with_scikit_learns_model(twin, meta):
     *models, metas = TWINS[twin]
-    ours, theirs = (
-        metas[meta](clone(model)).fit(X, target_for(model, meta)) for model in models
-    )
+    ours, theirs = (metas[meta](clone(model)).fit(X, target_for(model, meta)) for model in models)
     assert_allclose(finest_output(ours), finest_output(theirs), atol=1e-3)
     assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-3)
 
@@ -145,9 +139,7 @@ def test_feature_elimination_ranks_by_the_margin_of_a_calibrated_model():
 
 def test_soft_voting_averages_the_probabilities():
     models = [CalibratedSVC(), KernelLogisticRegression()]
-    vote = ensemble.VotingClassifier(
-        list(zip("ab", models, strict=True)), voting="soft"
-    )
+    vote = ensemble.VotingClassifier(list(zip("ab", models, strict=True)), voting="soft")
     vote.fit(X, y, sample_weight=WEIGHTS)
     alone = [model.fit(X, y, WEIGHTS).predict_proba(X) for model in models]
     assert_allclose(vote.predict_proba(X), np.mean(alone, axis=0))
@@ -169,13 +161,9 @@ def test_column_transformer_on_a_mixed_table(model, sparse_threshold):
     model = model(tol=1e-7, **{"cv": folds} if model is CalibratedSVC else {})
     pipeline = make_pipeline(columns, clone(model)).fit(table, target_for(model))
     numbers = X[:, :2]
-    encoded = np.hstack(
-        [(numbers - numbers.mean(0)) / numbers.std(0), np.eye(12)[GROUPS]]
-    )
+    encoded = np.hstack([(numbers - numbers.mean(0)) / numbers.std(0), np.eye(12)[GROUPS]])
     model.fit(encoded, target_for(model))
-    assert_allclose(
-        finest_output(pipeline, table), finest_output(model, encoded), atol=1e-4
-    )
+    assert_allclose(finest_output(pipeline, table), finest_output(model, encoded), atol=1e-4)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -38,9 +38,7 @@ def assert_restricted_optimum(model, X, y, weights, K=None):
         optimum = exact_logistic(Z, y, model.C_ * weights)
         assert_allclose(model.predict_proba(X), optimum, rtol=0, atol=model.tol)
         return
-    linear = (SVC if is_classifier(model) else SVR)(
-        kernel="linear", C=model.C_, tol=1e-7
-    )
+    linear = (SVC if is_classifier(model) else SVR)(kernel="linear", C=model.C_, tol=1e-7)
     assert_same_outputs(model, linear.fit(Z, y, weights), X, Z, atol=1e-3)
 
 

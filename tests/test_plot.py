@@ -13,11 +13,7 @@ from scipy import sparse
 from scipy.stats import loguniform
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.model_selection import (
-    GridSearchCV,
-    HalvingGridSearchCV,
-    RandomizedSearchCV,
-)
+from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -46,9 +42,7 @@ def close_figures():
 
 
 def boundary(model, X=X, y=y, **options):
-    return SupportVectorDisplay.from_estimator(
-        model, X, y, **{"grid_resolution": 30} | options
-    )
+    return SupportVectorDisplay.from_estimator(model, X, y, **{"grid_resolution": 30} | options)
 
 
 def grid_of(display):
@@ -116,9 +110,7 @@ def test_all_classes_at_once_mark_every_support_vector_and_draw_no_lines():
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_searched_pipeline_is_drawn_in_the_units_of_its_frame(frame):
     table = frame({"tiny": X[:, 0] / 1000, "huge": X[:, 1] * 1000})
-    pipeline = make_pipeline(
-        StandardScaler(), "passthrough", make_pipeline(KernelSVC())
-    )
+    pipeline = make_pipeline(StandardScaler(), "passthrough", make_pipeline(KernelSVC()))
     search = GridSearchCV(pipeline, {"pipeline__kernelsvc__C": [3]}).fit(table, y)
     display = boundary(search, table)
     grid = frame({"tiny": display.xx0.ravel(), "huge": display.xx1.ravel()})
@@ -185,16 +177,12 @@ def test_the_sigmoid_of_a_pair_is_that_of_the_binary_model(pair):
     expected = model.fit(X3[rows], y3[rows] == pair[1]).predict_proba(X3[rows])[:, 1]
     drawn = np.interp(display.scores, *display.line_.get_data())
     assert_allclose(drawn, expected, atol=1e-3)
-    assert_array_equal(
-        display.rugs_[1].get_xdata(), display.scores[y3[rows] == pair[1]]
-    )
+    assert_array_equal(display.rugs_[1].get_xdata(), display.scores[y3[rows] == pair[1]])
 
 
 def test_observed_frequencies_are_weighted_means_in_each_bin():
     model = CalibratedSVC().fit(X, y)
-    display = SigmoidDisplay.from_estimator(
-        model, X, y, sample_weight=WEIGHTS, n_bins=3
-    )
+    display = SigmoidDisplay.from_estimator(model, X, y, sample_weight=WEIGHTS, n_bins=3)
     scores = model.svc_.decision_function(X)
     expected = [
         np.average([scores[rows], y[rows]], axis=1, weights=WEIGHTS[rows])
@@ -223,9 +211,7 @@ def test_a_sigmoid_needs_a_calibrated_pair_with_rows(kind, options, message):
 def test_each_cell_is_its_candidates_score(search, strength):
     keys = [f"kernelsvc__{strength}", "kernelsvc__gamma"]
     grid = dict(zip(keys, GRID.values(), strict=True))
-    display, search = heatmap(
-        grid, make_pipeline(StandardScaler(), KernelSVC()), search
-    )
+    display, search = heatmap(grid, make_pipeline(StandardScaler(), KernelSVC()), search)
     table = pd.DataFrame(search.cv_results_["params"])
     table["score"] = search.cv_results_["mean_test_score"]
     expected = table.pivot(index=keys[0], columns=keys[1], values="score")
@@ -254,9 +240,7 @@ def test_a_list_of_grids_shares_one_picture():
 
 def test_other_parameters_are_maximised_over_or_fixed():
     display, search = heatmap(GRID | {"kernel": ["poly", "rbf"]}, SVC())
-    poly, rbf = (
-        heatmap(GRID, SVC(kernel=kernel))[0].scores for kernel in ("poly", "rbf")
-    )
+    poly, rbf = (heatmap(GRID, SVC(kernel=kernel))[0].scores for kernel in ("poly", "rbf"))
     assert_array_equal(display.scores, np.maximum(poly, rbf))
     fixed = SearchHeatmapDisplay.from_search(search, where={"kernel": "poly"})
     assert_array_equal(fixed.scores, poly)
@@ -286,9 +270,7 @@ def test_a_halving_search_shows_each_candidates_last_round():
 
 def test_values_drawn_from_distributions_are_rounded_to_a_grid():
     space = dict.fromkeys(GRID, loguniform(0.01, 100))
-    display, search = heatmap(
-        space, None, RandomizedSearchCV, n_iter=15, random_state=0
-    )
+    display, search = heatmap(space, None, RandomizedSearchCV, n_iter=15, random_state=0)
     assert max(display.scores.shape) <= 7
     assert np.nanmax(display.scores) == search.best_score_
     assert 0.4 < display.strengths[display.best[0]] / search.best_params_["C"] < 2.5

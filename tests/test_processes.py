@@ -118,11 +118,7 @@ def ctrl_c_once_threads_are_at_work():
 )
 def test_ctrl_c_stops_a_long_fit_cleanly(model):
     data = noisy_rings(40_000)
-    with (
-        leaving_no_trace(),
-        pytest.raises(KeyboardInterrupt),
-        ctrl_c_once_threads_are_at_work(),
-    ):
+    with leaving_no_trace(), pytest.raises(KeyboardInterrupt), ctrl_c_once_threads_are_at_work():
         model.fit(*data)
     with pytest.raises(NotFittedError):
         model.predict(X)
@@ -160,10 +156,7 @@ def test_loky_workers_keep_to_their_share_of_threads(model):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize(
     ("model", "rows"),
-    [
-        *((model(), X) for model in MODELS),
-        (KernelSVC(kernel="laplacian"), sparse.csr_array(X)),
-    ],
+    [*((model(), X) for model in MODELS), (KernelSVC(kernel="laplacian"), sparse.csr_array(X))],
     ids=[*(model.__name__ for model in MODELS), "sparse laplacian"],
 )
 def test_a_fit_after_a_fork(model, rows):
@@ -235,8 +228,7 @@ def test_terabytes_are_refused_before_they_are_allocated(model):
 
 
 @pytest.mark.parametrize(
-    ("model", "parameters"),
-    [*((model, {}) for model in MODELS), (KernelSVC, {"kernel": "linear"})],
+    ("model", "parameters"), [*((model, {}) for model in MODELS), (KernelSVC, {"kernel": "linear"})]
 )
 def test_predicting_millions_of_rows_takes_the_output_and_a_constant(model, parameters):
     model = model(**parameters).fit(X[:30], y[:30])

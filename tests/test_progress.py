@@ -90,9 +90,7 @@ def test_the_bar_of_a_fit_shows_the_error_and_its_goal(model, capsys):
     assert "goal" in last
 
 
-@pytest.mark.skipif(
-    "fork" not in multiprocessing.get_all_start_methods(), reason="needs fork"
-)
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_verbose_search_runs_on_a_backend_without_generators(capsys):
     search = KernelGridSearchCV(KernelSVC(), GRID, cv=2, n_jobs=2, verbose=1)
     with joblib.parallel_config("multiprocessing"):
@@ -107,9 +105,7 @@ def test_scikit_learns_progress_bar_completes(estimator, callback, capsys):
     assert "100%" in first_line
 
 
-@pytest.mark.parametrize(
-    "wrap", [make_pipeline, lambda model: GridSearchCV(model, GRID, cv=2)]
-)
+@pytest.mark.parametrize("wrap", [make_pipeline, lambda model: GridSearchCV(model, GRID, cv=2)])
 def test_a_progress_bar_propagates_from_a_meta_estimator(wrap, callback, capsys):
     bar = callback.ProgressBar(max_propagation_depth=None)
     wrap(KernelSVC()).set_callbacks(bar).fit(X, y)

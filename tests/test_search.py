@@ -85,9 +85,7 @@ def assert_same_search(estimator, grid, X=X, y=None, fit=None, **options):
         elif name.startswith("rank"):
             # Candidates that tie to rounding may swap places.
             means = theirs.cv_results_[name.replace("rank", "mean")]
-            assert_allclose(
-                means[values.argsort()], means[expected.argsort()], atol=1e-4
-            )
+            assert_allclose(means[values.argsort()], means[expected.argsort()], atol=1e-4)
         elif name.endswith("_time"):
             assert values.shape == expected.shape
             assert (values >= 0).all()
@@ -130,9 +128,7 @@ def svc():
         pytest.param(GRID | {"warm_start": [True]}, X, id="warm_start"),
         pytest.param(GRID | {"kernel": [Matern()]}, X, id="callable"),
         pytest.param(GRID | {"kernel": [shared_words]}, TEXTS, id="strings"),
-        pytest.param(
-            GRID | {"kernel": ["rbf", "linear"]}, sparse.csc_array(X), id="sparse"
-        ),
+        pytest.param(GRID | {"kernel": ["rbf", "linear"]}, sparse.csc_array(X), id="sparse"),
     ],
 )
 def test_every_split_scores_as_in_grid_search(model, grid, rows):
@@ -170,11 +166,7 @@ def test_routed_metadata_reaches_every_consumer(model):
         ).set_score_request(sample_weight=True)
         metadata = {"sample_weight": WEIGHTS, "costs": WEIGHTS[::-1], "groups": GROUPS}
         assert_same_search(
-            after(scaler, model),
-            STEP_GRID,
-            fit=metadata,
-            cv=GroupKFold(3),
-            scoring=scorer,
+            after(scaler, model), STEP_GRID, fit=metadata, cv=GroupKFold(3), scoring=scorer
         )
 
 
@@ -206,13 +198,7 @@ def test_scorers_refit_and_splitters(options):
     [
         {"step": [StandardScaler(), PCA(2), "passthrough"]},
         {"step": [SelectKBest()], "step__k": [2, 4], "model__gamma": [0.1, 1]},
-        {
-            "model": [
-                SVC(tol=1e-7),
-                KernelSVC(tol=1e-7, gamma=1),
-                CalibratedSVC(tol=1e-7),
-            ]
-        },
+        {"model": [SVC(tol=1e-7), KernelSVC(tol=1e-7, gamma=1), CalibratedSVC(tol=1e-7)]},
         {"model__solver": ["cvxopt"], "model__class_weight": [None, {0: 5}]},
     ],
     ids=["steps", "supervised", "models", "cvxopt"],
@@ -228,9 +214,7 @@ def test_preprocessing_that_overwrites_its_input(svc):
 
 def test_mixed_table_keeps_its_column_names(svc):
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": GROUPS.astype(str)})
-    columns = make_column_transformer(
-        (StandardScaler(), ["a", "b"]), (OneHotEncoder(), ["kind"])
-    )
+    columns = make_column_transformer((StandardScaler(), ["a", "b"]), (OneHotEncoder(), ["kind"]))
     search = assert_same_search(after(columns, svc), STEP_GRID, table, pd.Series(y))
     assert list(search.feature_names_in_) == list(table)
 
@@ -259,9 +243,9 @@ def test_preprocessing_is_fitted_once_a_fold_and_setting_on_training_rows(svc, n
 
     grid = STEP_GRID | {"model__gamma": [0.1, 1], "step__with_std": [True, False]}
     with joblib.parallel_config("threading"):
-        KernelGridSearchCV(
-            after(Spy(), svc), grid, cv=KFold(3), refit=False, n_jobs=n_jobs
-        ).fit(X, y)
+        KernelGridSearchCV(after(Spy(), svc), grid, cv=KFold(3), refit=False, n_jobs=n_jobs).fit(
+            X, y
+        )
     assert Counter(fits) == {
         (with_std, X[train].tobytes()): 1
         for with_std in (True, False)
@@ -299,9 +283,7 @@ def test_kernel_values_are_shared_along_the_path(model):
 def test_only_the_failing_candidates_get_the_error_score(svc, grid, error_score):
     pipeline = after(PCA(), svc)
     with pytest.warns(FitFailedWarning) as caught:
-        assert_same_search(
-            pipeline, grid, error_score=error_score, return_train_score=True
-        )
+        assert_same_search(pipeline, grid, error_score=error_score, return_train_score=True)
     ours, theirs = (w.message for w in caught if w.category is FitFailedWarning)
     assert str(ours).splitlines()[:2] == str(theirs).splitlines()[:2]
 
@@ -341,9 +323,7 @@ def test_convergence_warnings_are_not_swallowed(model):
 
 
 def test_search_pickles_and_leaves_its_arguments_unfitted(model):
-    search = KernelGridSearchCV(
-        after(PCA(), model), STEP_GRID | {"model": [model]}, cv=2
-    )
+    search = KernelGridSearchCV(after(PCA(), model), STEP_GRID | {"model": [model]}, cv=2)
     search.fit(X, target_for(model))
     loaded = pickle.loads(pickle.dumps(search))
     assert_array_equal(loaded.predict(X), search.predict(X))

@@ -87,9 +87,7 @@ def test_copies_predict_identically(fitted, tmp_path):
 def test_a_pickle_names_only_public_classes_and_plain_data(fitted):
     public = {f"skkernel.{name}" for name in skkernel.__all__}
     others = names_in(pickle.dumps(fitted[0])) - public
-    assert {
-        name for name in others if not name.startswith(("numpy", "scipy.sp"))
-    } == set()
+    assert {name for name in others if not name.startswith(("numpy", "scipy.sp"))} == set()
 
 
 def test_a_pickle_holds_little_but_the_rows_that_carry_a_coefficient(fitted):
@@ -106,9 +104,7 @@ def test_a_pickled_search_names_no_private_part_of_this_package():
 
 
 @pytest.mark.parametrize(
-    "estimator",
-    [*(model() for model in MODELS), KernelGridSearchCV(KernelSVC(), {})],
-    ids=repr,
+    "estimator", [*(model() for model in MODELS), KernelGridSearchCV(KernelSVC(), {})], ids=repr
 )
 def test_a_newer_format_is_refused(estimator):
     state = estimator.fit(X, y).__getstate__()
@@ -137,7 +133,5 @@ for path in sys.argv[1:]:
     pickle.loads(pathlib.Path(path).read_bytes()).predict([[5.0, 3, 4, 1]] * 100)
 print(*sorted({"cvxopt", "dask", "llvmlite", "numba", "skkernel"} & set(sys.modules)))
 """
-    imported = subprocess.check_output(
-        [sys.executable, "-c", script, *STORED], text=True
-    )
+    imported = subprocess.check_output([sys.executable, "-c", script, *STORED], text=True)
     assert imported.split() == ["skkernel"]

@@ -88,9 +88,7 @@ def test_attributes_and_predictions_are_libsvms(n_classes, kernel, container, so
         assert_allclose(dense(got), dense(expected), 0, 2e-3, err_msg=name, strict=True)
     assert_same_outputs(ours, theirs, new, atol=1e-4)
     for method in ["predict"] + ["decision_function"] * (n_classes > 0):
-        assert_allclose(
-            getattr(ours, method)(new), getattr(theirs, method)(new), 0, 1e-4
-        )
+        assert_allclose(getattr(ours, method)(new), getattr(theirs, method)(new), 0, 1e-4)
 
 
 @pytest.mark.parametrize("epsilon", [0.0, 0.5, 100.0])
@@ -107,9 +105,7 @@ def test_epsilon_is_svrs(epsilon, solver):
 def test_tied_votes(break_ties, shape):
     X, _ = make_problem(500)
     train, y = X[:60], np.arange(60) % 5
-    ours = KernelSVC(
-        C=5, tol=1e-8, break_ties=break_ties, decision_function_shape=shape
-    )
+    ours = KernelSVC(C=5, tol=1e-8, break_ties=break_ties, decision_function_shape=shape)
     theirs = SVC(C=5, tol=1e-8).fit(train, y)
     by_score, by_order = theirs.decision_function(X).argmax(axis=1), theirs.predict(X)
     assert (by_score != by_order).sum() > 5

@@ -18,9 +18,7 @@ def test_changed_parameters_reach_the_optimum(model, n_classes, kernel):
 
 @pytest.mark.parametrize("n_components", [None, 20])
 @pytest.mark.parametrize(
-    "change",
-    [{"seed": 1}, {"n_rows": 60}, {"n_features": 2}, {"n_classes": 2}, {}],
-    ids=str,
+    "change", [{"seed": 1}, {"n_rows": 60}, {"n_features": 2}, {"n_classes": 2}, {}], ids=str
 )
 def test_changed_data_is_safe(model, change, n_components):
     cold = model.set_params(C=5, tol=1e-8, n_components=n_components)

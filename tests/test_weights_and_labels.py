@@ -4,14 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import (
-    assert_optimal,
-    assert_same_outputs,
-    dense,
-    make_problem,
-    outputs,
-    problem_for,
-)
+from oracles import assert_optimal, assert_same_outputs, dense, make_problem, outputs, problem_for
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning, NotFittedError
@@ -26,9 +19,7 @@ def with_class_weight(model, value):
 
 @pytest.mark.parametrize("n_components", [None, 15])
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
-def test_integer_weights_are_repeated_rows(
-    model_and_solver, class_weight, n_components
-):
+def test_integer_weights_are_repeated_rows(model_and_solver, class_weight, n_components):
     model = with_class_weight(model_and_solver, class_weight)
     X, y = problem_for(model.set_params(n_components=n_components), 60)
     counts = np.arange(60) % 3 + 2 * (X[:, 0] > 1)
@@ -67,9 +58,7 @@ def test_support_indexes_the_original_rows(model_and_solver, container):
     assert_array_equal(dense(model.support_vectors_), X[model.support_])
 
 
-@pytest.mark.parametrize(
-    "parameters", [{}, {"kernel": "linear"}, {"n_components": 12}], ids=str
-)
+@pytest.mark.parametrize("parameters", [{}, {"kernel": "linear"}, {"n_components": 12}], ids=str)
 @pytest.mark.parametrize("by_class", [False, True])
 @pytest.mark.parametrize(("n_classes", "absent"), [(3, 0), (3, 2), (4, 1)])
 def test_class_without_weight(classifier, n_classes, absent, by_class, parameters):
@@ -117,9 +106,7 @@ def test_rare_class(classifier, n_rare):
 def test_labels_are_returned_in_kind(classifier, labels):
     X, y = make_problem()
     expected = np.asarray(labels)[clone(classifier).fit(X, y).predict(X)]
-    assert_array_equal(
-        classifier.fit(X, labels.take(y)).predict(X), expected, strict=True
-    )
+    assert_array_equal(classifier.fit(X, labels.take(y)).predict(X), expected, strict=True)
 
 
 @pytest.mark.parametrize("column", [np.vstack, pd.DataFrame])

@@ -11,16 +11,7 @@ from benchmarks.child import in_child
 from benchmarks.data import Problem
 from benchmarks.quality import gap, log_loss
 from benchmarks.quality import logistic_objective as objective
-from benchmarks.report import (
-    Megabytes,
-    Ratio,
-    at_least,
-    at_most,
-    lowest,
-    mean,
-    ratio,
-    table,
-)
+from benchmarks.report import Megabytes, Ratio, at_least, at_most, lowest, mean, ratio, table
 from benchmarks.timing import Result, footprint, trial
 from skkernel import KernelLogisticRegression
 
@@ -47,9 +38,7 @@ def exact(bench: Bench) -> Iterator[str]:
         rivals = {"Gaussian process": process, "Nystroem(n)": nystroem}
         faster = process.fit if process.fit < nystroem.fit else nystroem.fit
         rows.append(
-            problem.heading
-            | duel(ours, rivals, objective)
-            | {"vs faster": ratio(faster, ours.fit)}
+            problem.heading | duel(ours, rivals, objective) | {"vs faster": ratio(faster, ours.fit)}
         )
     yield table(rows, "Against exact peers")
     targets = [

@@ -12,12 +12,7 @@ from benchmarks.data import Problem
 from benchmarks.quality import best_score
 from benchmarks.report import Ratio, at_least, ratio, table
 from benchmarks.timing import Result, fit, trial
-from skkernel import (
-    CalibratedSVC,
-    KernelGridSearchCV,
-    KernelLogisticRegression,
-    KernelSVC,
-)
+from skkernel import CalibratedSVC, KernelGridSearchCV, KernelLogisticRegression, KernelSVC
 
 C_PATH = np.logspace(-1, 3, 9)
 # Gamma times the number of features. The peers are slow on six classes.
@@ -39,9 +34,7 @@ def run(bench: Bench) -> Iterator[str]:
                 rows.append({"search": label, "grid": grid} | row)
                 targets += [
                     at_least(f"{label}: vs peer", row["vs peer"], Ratio(speedup)),
-                    at_least(
-                        f"{label}: vs GridSearchCV", row["vs GridSearchCV"], TWICE
-                    ),
+                    at_least(f"{label}: vs GridSearchCV", row["vs GridSearchCV"], TWICE),
                 ]
                 if estimator is KernelSVC:
                     figure = f"{label} under GridSearchCV: vs peer"

@@ -6,16 +6,7 @@ from dataclasses import replace
 from benchmarks import peers
 from benchmarks.bench import Bench, duel, times
 from benchmarks.quality import accuracy
-from benchmarks.report import (
-    Ratio,
-    Seconds,
-    at_least,
-    at_most,
-    highest,
-    lowest,
-    mean,
-    table,
-)
+from benchmarks.report import Ratio, Seconds, at_least, at_most, highest, lowest, mean, table
 from benchmarks.timing import trial
 from skkernel import KernelSVC
 

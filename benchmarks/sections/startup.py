@@ -24,9 +24,7 @@ print(time.perf_counter() - start)
 
 def run(bench: Bench) -> Iterator[str]:
     rows = [
-        at_most(
-            f"import skkernel after {baseline}", import_time(baseline), Seconds(0.1)
-        )
+        at_most(f"import skkernel after {baseline}", import_time(baseline), Seconds(0.1))
         for baseline in ("sklearn", "sklearn.svm")
     ]
     for problem in bench.problems(["spam"]):

@@ -49,7 +49,4 @@ def run(bench: Bench) -> Iterator[str]:
 
 
 def race(ours: float, svc: float, intelex: float) -> Row:
-    return times(ours, {"SVC": svc}) | {
-        "intelex": intelex,
-        BEST: ratio(best(svc, intelex), ours),
-    }
+    return times(ours, {"SVC": svc}) | {"intelex": intelex, BEST: ratio(best(svc, intelex), ours)}

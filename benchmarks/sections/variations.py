@@ -76,19 +76,14 @@ def many_classes(bench: Bench) -> Iterator[Row]:
     for name, rows, test_rows in (("letter", 8000, 2000), ("sector", 1500, 500)):
         for whole in bench.problems([name], test_rows=test_rows):
             problem = whole.sample(rows)
-            model, rival = (
-                CalibratedSVC(**problem.params),
-                peers.calibrated_svc(problem),
-            )
+            model, rival = (CalibratedSVC(**problem.params), peers.calibrated_svc(problem))
             ours = trial(model, problem, log_loss, predict="predict_proba")
             peer = bench.peer(rival, problem, log_loss, predict="predict_proba")
             label = f"{problem.n_classes} classes"
             yield columns(problem, label, ours, peer, log_loss)
 
 
-def columns(
-    problem: Problem, label: str, ours: Result, peer: Result, metric: Metric
-) -> Row:
+def columns(problem: Problem, label: str, ours: Result, peer: Result, metric: Metric) -> Row:
     row = problem.heading | {"variation": label}
     for step in ("fit", "predict"):
         our_time, peer_time = getattr(ours, step), getattr(peer, step)

@@ -22,12 +22,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
-from skkernel import (
-    CalibratedSVC,
-    KernelGridSearchCV,
-    KernelLogisticRegression,
-    KernelSVC,
-)
+from skkernel import CalibratedSVC, KernelGridSearchCV, KernelLogisticRegression, KernelSVC
 
 FOLDS = 3
 REPEATS = 5
@@ -78,9 +73,7 @@ def tune(model, grid, X, y, metrics=("accuracy",)):
 def draw_reliability(ax, model, X, y):
     """Every class's predicted probability against how often that class is right."""
     observed, predicted = calibration_curve(
-        (y[:, None] == model.classes_).ravel(),
-        model.predict_proba(X).ravel().clip(0, 1),
-        n_bins=7,
+        (y[:, None] == model.classes_).ravel(), model.predict_proba(X).ravel().clip(0, 1), n_bins=7
     )
     ax.plot(predicted, observed, "o-", ms=3, label=type(model[-1]).__name__)
 
@@ -170,8 +163,7 @@ def many_features(rng, n_features):
 def sparsity(rng, distance):
     X, y = gaussians(rng, 400, distance=distance)
     models = {
-        f"{loss}, tuned": tune(kind(), GRIDS["rbf"], X, y)[0]
-        for loss, kind in LOSSES.items()
+        f"{loss}, tuned": tune(kind(), GRIDS["rbf"], X, y)[0] for loss, kind in LOSSES.items()
     }
     models["SVM, C=100"] = KernelSVC(C=100, gamma=0.03).fit(X, y)
     test = gaussians(rng, TEST_ROWS, distance=distance)

@@ -51,9 +51,7 @@ class CachedMatrix(KernelMatrix):
     def block(self, rows: Array) -> Array:
         rows, source = self.index[rows], self.cache.source
         # Many of a block's rows will never move, and then need no whole row.
-        slots = self.cache.fetch(
-            rows, self.cache.eagerness * len(rows) ** 2 / source.size
-        )
+        slots = self.cache.fetch(rows, self.cache.eagerness * len(rows) ** 2 / source.size)
         if slots is None:
             return source.block(rows)
         block = np.empty((len(rows), len(rows)))
@@ -88,11 +86,8 @@ class CachedMatrix(KernelMatrix):
 
         if len(slots) * width < 2**20:
             return add(slice(None))
-        return sum(
-            parallel_map(
-                add, slices(len(slots), len(slots) // 4 + 1), 0.2 * len(slots) * width
-            )
-        )
+        parts = slices(len(slots), len(slots) // 4 + 1)
+        return np.sum(parallel_map(add, parts, 0.2 * len(slots) * width), axis=0)
 
     def subset(self, rows: Array) -> "CachedMatrix":
         return CachedMatrix(self.cache, self.index[rows])
@@ -110,9 +105,7 @@ def _gather(values: Array, slots: Array, columns: Array, block: Array) -> None:
 
 
 @jit
-def _add_rows(
-    values: Array, slots: Array, coef: Array, columns: Array, total: Array
-) -> None:
+def _add_rows(values: Array, slots: Array, coef: Array, columns: Array, total: Array) -> None:
     """Add `coef @ values[slots]` to `total`, in `columns` only if it is short."""
     if len(total) < values.shape[1]:
         for i in range(len(slots)):

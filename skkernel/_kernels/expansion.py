@@ -29,19 +29,12 @@ class Expansion:
     """
 
     def __init__(
-        self,
-        kernel: Kernel,
-        points: Rows,
-        rows: Array,
-        coef: Array,
-        bounds: Sequence[int],
+        self, kernel: Kernel, points: Rows, rows: Array, coef: Array, bounds: Sequence[int]
     ) -> None:
         self.kernel = kernel
         self.shape = (len(bounds) - 1, *coef.shape[:-1])
         # Each group in a panel costs a call, so small groups get short, wide tiles.
-        height = (
-            PANEL_ROWS if kernel.cost > 2.5 or len(bounds) == 2 else PANEL_ROWS // 4
-        )
+        height = PANEL_ROWS if kernel.cost > 2.5 or len(bounds) == 2 else PANEL_ROWS // 4
         self.chunk_rows = chunk_rows(kernel, min(len(rows), height))
         self.panels = []
         for panel in slices(len(rows), height):

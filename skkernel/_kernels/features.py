@@ -6,7 +6,7 @@ and not to rows wherever it can be, so a product costs one pass over the basis.
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import TypeVar
 
@@ -19,9 +19,11 @@ from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array, Rows, as_dense
 from skkernel._runtime.threads import parallel_map, slices
 
-Sum = TypeVar('Sum')
+Sum = TypeVar("Sum")
 
 _CHUNK_VALUES = 2**19
+# Whitening amplifies rounding by this much; beyond it float32 features are noise.
+_MAX_ROUGH_WHITENER = 300
 
 
 class FeatureMatrix(KernelMatrix):
@@ -46,6 +48,10 @@ class FeatureMatrix(KernelMatrix):
         """Rows of Z from rows of basis values, or from sums of them."""
         return as_dense(values)
 
+    def rough_whitening(self) -> "FeatureMatrix":
+        """The same matrix with cheaper `features`, good enough for a preconditioner."""
+        return self
+
     def to_basis(self, weights: Array) -> Array:
         """The coefficients on the basis that give the function `Z @ weights`."""
         return weights
@@ -57,7 +63,11 @@ class FeatureMatrix(KernelMatrix):
         return slices(length, step), cost * self.thread_safe
 
     def sum_chunks(
-        self, function: Callable[[slice], Sum], add: Callable[..., Sum], length: int, extra_cost: float = 0
+        self,
+        function: Callable[[slice], Sum],
+        add: Callable[..., Sum],
+        length: int,
+        extra_cost: float = 0,
     ) -> Sum:
         """`function` of each piece of `length` rows, added up in a fixed order."""
         parts, cost = self._chunks(length, extra_cost)
@@ -68,12 +78,18 @@ class FeatureMatrix(KernelMatrix):
         """`coef @ Z[rows]`."""
         if not len(rows):
             return np.zeros(self.rank)
-        return self.whiten(self.sum_chunks(lambda p: coef[p] @ self.basis(rows[p]), lambda *terms: sum(terms), len(rows)))
+        return self.whiten(
+            self.sum_chunks(
+                lambda p: coef[p] @ self.basis(rows[p]), lambda *terms: sum(terms), len(rows)
+            )
+        )
 
     def evaluate(self, weights: Array) -> Array:
         """`weights @ Zᵀ`."""
         coef = self.to_basis(weights).T
-        return np.concatenate(parallel_map(lambda p: self.basis(p) @ coef, *self._chunks(self.size, 0))).T
+        return np.concatenate(
+            parallel_map(lambda p: self.basis(p) @ coef, *self._chunks(self.size, 0))
+        ).T
 
     def matmul(self, coef: Array, rows: Array) -> Array:
         return self.evaluate(self.weights(coef, rows))
@@ -86,7 +102,9 @@ class FeatureMatrix(KernelMatrix):
             values[part] = self.whiten(self.basis(rows[part]))
 
         step = max(_CHUNK_VALUES // (self.rank + 1), 256)
-        parallel_map(fill, slices(len(rows), step), len(rows) * self.feature_cost * self.thread_safe)
+        parallel_map(
+            fill, slices(len(rows), step), len(rows) * self.feature_cost * self.thread_safe
+        )
         return values
 
     def factor(self) -> Array:
@@ -167,7 +185,16 @@ class NystromMatrix(FeatureMatrix):
         return self.landmarks.kernel.tile(self.landmarks.left, self.points[rows]).T
 
     def whiten(self, values: Array) -> Array:
-        return values @ self.landmarks.whitener.T
+        whitener = self.landmarks.whitener
+        return values.astype(whitener.dtype, copy=False) @ whitener.T
+
+    def rough_whitening(self) -> "NystromMatrix":
+        whitener = self.landmarks.whitener
+        if np.abs(whitener).max() > _MAX_ROUGH_WHITENER:
+            return self
+        return NystromMatrix(
+            replace(self.landmarks, whitener=whitener.astype(np.float32)), self.points, 0
+        )
 
     def to_basis(self, weights: Array) -> Array:
         return weights @ self.landmarks.whitener

@@ -83,7 +83,7 @@ class Kernel(ABC):
 
     @abstractmethod
     def tile(self, left: Rows, right: Rows) -> Array:
-        """A new C-ordered array of kernel values."""
+        """A new array of kernel values, C-ordered if both sides are training rows."""
 
     def diagonal(self, points: Rows) -> Array:
         rows = np.arange(points.shape[0])
@@ -131,9 +131,7 @@ class Gaussian(Kernel):
     def _with_originals(self, points: Rows, X: Rows) -> Rows:
         if self.magnitude <= _FAR:
             return points
-        return Paired(
-            points, sparse.csr_array(X) if self.layout.is_split else as_dense(X)
-        )
+        return Paired(points, sparse.csr_array(X) if self.layout.is_split else as_dense(X))
 
     def left(self, points: Rows, rows: Array) -> Rows:
         left = points[rows]
@@ -263,9 +261,7 @@ class Laplacian(Kernel):
     def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
         super().__init__(parameters, reference)
         self.is_sparse = sparse.issparse(reference)
-        self.cost = (
-            2 + (4 if self.is_sparse else 0.5) * reference.size / reference.shape[0]
-        )
+        self.cost = 2 + (4 if self.is_sparse else 0.5) * reference.size / reference.shape[0]
 
     def embed(self, X: Rows) -> Rows:
         if not self.is_sparse:
@@ -352,12 +348,12 @@ class Precomputed(Kernel):
 
     cost = 4.0
 
-    def embed(self, X: Rows) -> Rows:
-        return X if isinstance(X, GramRows) else GramRows(X, np.arange(len(X)))
-
-    def tile(self, left: GramRows, right: GramRows) -> Array:
-        values = right.values[right.rows[:, None], left.rows]
-        return np.ascontiguousarray(values.T, dtype=np.float64)
+    def tile(self, left: GramRows, right: GramRows | Array) -> Array:
+        if isinstance(right, GramRows):  # the training matrix, which is symmetric
+            values = right.values[left.rows[:, None], right.rows]
+        else:
+            values = right.take(left.rows, axis=1).T
+        return values.astype(np.float64, copy=False)
 
     def diagonal(self, points: GramRows) -> Array:
         return points.values[points.rows, points.rows].astype(np.float64)
@@ -375,12 +371,8 @@ KERNELS: dict[str, type[Kernel]] = {
 }
 
 
-def prepare_kernel(
-    parameters: KernelParameters, reference: Rows
-) -> tuple[Kernel, Rows]:
+def prepare_kernel(parameters: KernelParameters, reference: Rows) -> tuple[Kernel, Rows]:
     """The kernel prepared for the `reference` rows, and those rows embedded."""
     name = parameters.kernel
-    kernel = (KERNELS[name] if isinstance(name, str) else UserKernel)(
-        parameters, reference
-    )
+    kernel = (KERNELS[name] if isinstance(name, str) else UserKernel)(parameters, reference)
     return kernel, kernel.embed_reference(reference)

@@ -60,6 +60,4 @@ def solve_semidefinite(matrix: Array, rhs: Array, cutoff: float) -> Array:
     scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
     values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
     kept = values > cutoff
-    return scale * (
-        vectors[:, kept] @ ((rhs * scale) @ vectors[:, kept] / values[kept])
-    )
+    return scale * (vectors[:, kept] @ ((rhs * scale) @ vectors[:, kept] / values[kept]))

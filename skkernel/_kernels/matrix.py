@@ -48,7 +48,7 @@ class KernelMatrix(ABC):
 
     def float32_suffices(self, coef_size: float, tol: float) -> bool:
         """Whether float32 products are close enough for a correction or two to mend."""
-        return 1e-20 < coef_size and self.float32_error * max(coef_size, 1) * 1e-7 < tol
+        return coef_size > 1e-20 and self.float32_error * max(coef_size, 1) * 1e-7 < tol
 
     def rough(self) -> "KernelMatrix":
         """The same matrix in float32, where `float32_error` is finite."""

@@ -20,10 +20,7 @@ class PivotedCholesky:
     """`K ≈ factorᵀ factor + diag(remainder)`, exact on the rows `pivots`."""
 
     def __init__(
-        self,
-        matrix: ComputedMatrix | LinearMatrix,
-        rng: np.random.Generator,
-        method: str,
+        self, matrix: ComputedMatrix | LinearMatrix, rng: np.random.Generator, method: str
     ) -> None:
         """`method` names the user of the factor, should the matrix prove indefinite."""
         self.matrix, self.rng, self.method = matrix, rng, method
@@ -44,9 +41,7 @@ class PivotedCholesky:
 
     def product(self, coef: Array) -> Array:
         """`coef` times the approximation of K."""
-        return (
-            product(product(coef, self.factor.T), self.factor) + self.remainder * coef
-        )
+        return product(product(coef, self.factor.T), self.factor) + self.remainder * coef
 
     def reserve(self, rank: int) -> None:
         if rank > len(self._storage):

@@ -61,11 +61,7 @@ class Layout:
             self.cost = 2 + 0.02 * self.width + 10 * np.square(density[rare]).sum()
 
     def __call__(
-        self,
-        X: Rows,
-        scale: float = 1.0,
-        origin: Array | float = 0.0,
-        spare_columns: int = 0,
+        self, X: Rows, scale: float = 1.0, origin: Array | float = 0.0, spare_columns: int = 0
     ) -> Rows:
         """`(X - origin) * scale` in new float64 storage, with zero columns appended."""
         dense = np.zeros((X.shape[0], self.width + spare_columns))

@@ -20,7 +20,7 @@ class SymmetricProduct:
         tile_size = min(side, matrix.size) ** 2
         capacity = min(n_tiles, budget // (tile_size * np.dtype(matrix.dtype).itemsize))
         # One allocation, which the system can back with huge pages.
-        self.storage = np.empty((capacity, tile_size), matrix.dtype)
+        self.storage: Array = np.empty((capacity, tile_size), matrix.dtype)
         self.tiles: dict[int, Array] = {}
 
     def _add_strip(self, j: int, coef: Array, total: Array) -> None:
@@ -32,14 +32,10 @@ class SymmetricProduct:
             if tile is None:
                 check_cancelled()
                 if left is None:
-                    left = matrix.kernel.left(
-                        matrix.points, np.arange(own.start, own.stop)
-                    )
+                    left = matrix.kernel.left(matrix.points, np.arange(own.start, own.stop))
                 tile = matrix.kernel.tile(left, self.chunks[i])
                 if number < len(self.storage):
-                    self.tiles[number] = self.storage[number, : tile.size].reshape(
-                        tile.shape
-                    )
+                    self.tiles[number] = self.storage[number, : tile.size].reshape(tile.shape)
                     self.tiles[number][:] = tile
             total[other] += tile.T @ coef[own]
             if i < j:
@@ -60,9 +56,7 @@ class SymmetricProduct:
 
         # Each thread has a total of its own, and an equal share of long and short strips.
         with thread_team() as team:
-            shares: list[list[int]] = [
-                [] for _ in range(min(team.size, len(self.parts)))
-            ]
+            shares: list[list[int]] = [[] for _ in range(min(team.size, len(self.parts)))]
             for strip in reversed(range(len(self.parts))):
                 min(shares, key=lambda strips: sum(strips) + len(strips)).append(strip)
             cost = self.matrix.thread_cost(self.matrix.size**2 / 4)

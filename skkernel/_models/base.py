@@ -19,13 +19,7 @@ from skkernel._models.partitions import is_dask, predict_lazily
 from skkernel._models.predictor import Finish, Predictor
 from skkernel._models.storage import Stored
 from skkernel._runtime.threads import thread_team
-from skkernel._sklearn import (
-    CallbackSupportMixin,
-    Interval,
-    Options,
-    StrOptions,
-    with_callbacks,
-)
+from skkernel._sklearn import CallbackSupportMixin, Interval, Options, StrOptions, with_callbacks
 from skkernel._solvers.result import Status, Stopping
 
 Model = TypeVar("Model", bound="KernelModel")
@@ -48,22 +42,14 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
         "degree": [Interval(Integral, 0, None, closed="left")],
         "coef0": [Interval(Real, -np.inf, np.inf, closed="neither")],
         "tol": [POSITIVE],
-        "max_iter": [
-            Options(Integral, {-1}),
-            Interval(Integral, 1, None, closed="left"),
-        ],
+        "max_iter": [Options(Integral, {-1}), Interval(Integral, 1, None, closed="left")],
         "cache_size": [StrOptions({"auto"}), POSITIVE],
         "n_components": [None, Interval(Integral, 1, None, closed="left")],
         "warm_start": ["boolean"],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
     }
-    _transient = (
-        "_predictor",
-        "_last_solution",
-        "_callback_fit_ctx",
-        "_skl_callbacks_to_teardown",
-    )
+    _transient = ("_predictor", "_last_solution", "_callback_fit_ctx", "_skl_callbacks_to_teardown")
 
     C: float | None
     reg_lambda: float | None
@@ -106,8 +92,8 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
         except BaseException:
             # Checking the input sets these before anything else can fail.
             for name in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
-            vars(self).update(before)
+                self.__dict__.pop(name, None)
+            self.__dict__.update(before)
             raise
         return self
 
@@ -122,7 +108,7 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
         """The internal form of the fitted attributes."""
 
     def _adopt(self, attributes: Attributes) -> None:
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
         self._predictor = self._make_predictor()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -151,9 +137,7 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
         return 1 / float(self.reg_lambda)
 
     def _stopping(self, report: Callable[[float, float], None]) -> Stopping:
-        return Stopping(
-            float(self.tol), np.inf if self.max_iter == -1 else self.max_iter, report
-        )
+        return Stopping(float(self.tol), np.inf if self.max_iter == -1 else self.max_iter, report)
 
     def _rng(self) -> np.random.Generator:
         if isinstance(self.random_state, np.random.RandomState):
@@ -163,14 +147,10 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
     def _warm_solution(self) -> Any:
         return getattr(self, "_last_solution", None) if self.warm_start else None
 
-    def _warn_unless_converged(
-        self, statuses: Sequence[Status], gaps: Sequence[float]
-    ) -> None:
-        failed = [
-            gap
-            for status, gap in zip(statuses, gaps, strict=True)
-            if status is not Status.CONVERGED
-        ]
+    def _warn_unless_converged(self, outcomes: Sequence[tuple[Status, float]]) -> None:
+        """`outcomes` holds each problem's status and relative gap."""
+        statuses = [status for status, _ in outcomes]
+        failed = [gap for status, gap in outcomes if status is not Status.CONVERGED]
         if not failed:
             return
         cause = (
@@ -197,9 +177,7 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
 
     def _checked(self, X: Any) -> Rows:
         predictor = self._predictor
-        return check_new_rows(
-            self, X, predictor.parameters.kernel, not is_table(predictor.rows)
-        )
+        return check_new_rows(self, X, predictor.parameters.kernel, not is_table(predictor.rows))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -209,9 +187,7 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
         return tags
 
 
-def fit_together(
-    models: Sequence[KernelModel], X: Any, y: Any, **metadata: Any
-) -> None:
+def fit_together(models: Sequence[KernelModel], X: Any, y: Any, **metadata: Any) -> None:
     """Fit models that differ only in C, along one path that shares all it can."""
     strengths = [model._strength() for model in models]
     path = sorted(set(strengths))
@@ -229,17 +205,11 @@ def input_attributes(model: KernelModel) -> Attributes:
     return {name: vars(model)[name] for name in names if name in vars(model)}
 
 
-def kernel_attributes(
-    parameters: KernelParameters, X: Rows, support: Array
-) -> Attributes:
+def kernel_attributes(parameters: KernelParameters, X: Rows, support: Array) -> Attributes:
     """The kernel as fitted, which `set_params` cannot change, and its rows."""
     return {
         "_kernel": dict(vars(parameters)),
         "gamma_": parameters.gamma,
-        "support_": support.astype(
-            np.int32 if support.max(initial=0) < 2**31 else np.int64
-        ),
-        "support_vectors_": np.empty((0, 0))
-        if parameters.kernel == "precomputed"
-        else X,
+        "support_": support.astype(np.int32 if support.max(initial=0) < 2**31 else np.int64),
+        "support_vectors_": np.empty((0, 0)) if parameters.kernel == "precomputed" else X,
     }

@@ -11,7 +11,7 @@ from skkernel._models.base import CLASS_WEIGHT, Attributes, input_attributes
 from skkernel._models.design import Design
 from skkernel._models.predictor import Finish, Predictor
 from skkernel._models.probabilistic import ProbabilisticModel
-from skkernel._models.svc import KernelSVC, class_attributes
+from skkernel._models.svc import KernelSVC
 from skkernel._models.svm import SVM_CONSTRAINTS
 from skkernel._sklearn import StrOptions
 from skkernel._solvers.calibration import calibrated_scores
@@ -107,9 +107,7 @@ class CalibratedSVC(ProbabilisticModel):
         self.svc_class_weight = svc_class_weight
         self.cv = cv
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> "CalibratedSVC":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "CalibratedSVC":
         """Fit the SVM and its calibration.
 
         Parameters
@@ -130,30 +128,24 @@ class CalibratedSVC(ProbabilisticModel):
         self, strengths: list[float], X: Any, y: Any, **metadata: Any
     ) -> list[Attributes]:
         from skkernel._models.out_of_fold import Calibrator, fold_weights
-        from skkernel._models.svm_training import Trainer, classification_tasks
+        from skkernel._models.svm_attributes import svm_attributes
+        from skkernel._models.svm_tasks import classification_tasks
+        from skkernel._models.svm_training import Trainer
 
-        design = Design.of(
-            self, X, y, metadata.get("sample_weight"), self.svc_class_weight
-        )
+        design = Design.of(self, X, y, metadata.get("sample_weight"), self.svc_class_weight)
         folds = fold_weights(self.cv, design, y, metadata.get("groups"))
-        trainer = Trainer(
-            design, classification_tasks(design), len(strengths) * (1 + len(folds))
-        )
+        trainer = Trainer(design, classification_tasks(design), len(strengths) * (1 + len(folds)))
         calibrator = Calibrator(trainer, folds)
         solved = trainer.solve(strengths, calibrator.fit_pair)
         calibrations = calibrator.attributes(
             [[sigmoid for _, sigmoid in pairs] for pairs in solved]
         )
         path = []
-        for strength, pairs, calibration in zip(
-            strengths, solved, calibrations, strict=True
-        ):
-            svc = trainer.attributes(strength, [solution for solution, _ in pairs])
-            svc |= class_attributes(design) | input_attributes(self)
+        for strength, pairs, calibration in zip(strengths, solved, calibrations, strict=True):
+            svc = svm_attributes(trainer, strength, [solution for solution, _ in pairs])
+            svc |= input_attributes(self)
             path.append(
-                {name: svc[name] for name in _SHARED_WITH_SVC}
-                | calibration
-                | {"svc_": svc}
+                {name: svc[name] for name in _SHARED_WITH_SVC} | calibration | {"svc_": svc}
             )
         return path
 
@@ -161,8 +153,7 @@ class CalibratedSVC(ProbabilisticModel):
         if "svc_" in attributes:
             names = SVM_CONSTRAINTS.keys()
             svc = KernelSVC(
-                class_weight=self.svc_class_weight,
-                **{name: getattr(self, name) for name in names},
+                class_weight=self.svc_class_weight, **{name: getattr(self, name) for name in names}
             )
             svc._adopt(attributes["svc_"])
             attributes = attributes | {"svc_": svc}
@@ -183,4 +174,5 @@ class CalibratedSVC(ProbabilisticModel):
     @property
     def coef_(self) -> Array:
         """`svc_.coef_`, the weights of the raw margin. Linear kernel only."""
+        self._require_fitted()
         return self.svc_.coef_

@@ -56,26 +56,18 @@ class Design:
         factors = np.empty(0)
         if by_class:
             factors = class_weights(
-                class_weight,
-                classes,
-                np.bincount(data.targets, data.weights, len(classes)),
+                class_weight, classes, np.bincount(data.targets, data.weights, len(classes))
             )
         return cls.of_checked(model, data, classes, factors)
 
     @classmethod
-    def of_checked(
-        cls, model: Any, data: TrainingSet, classes: Array, factors: Array
-    ) -> "Design":
+    def of_checked(cls, model: Any, data: TrainingSet, classes: Array, factors: Array) -> "Design":
         rows = data.distinct_rows(model.kernel == "precomputed")
-        gamma = resolve_gamma(
-            model.gamma, model.kernel, rows, data.weights, data.points
-        )
+        gamma = resolve_gamma(model.gamma, model.kernel, rows, data.weights, data.points)
         if not factors.all():
             weighted = factors[data.targets] > 0
             data, rows = data.subset(weighted), rows[weighted.nonzero()[0]]
-        parameters = KernelParameters(
-            model.kernel, gamma, int(model.degree), float(model.coef0)
-        )
+        parameters = KernelParameters(model.kernel, gamma, int(model.degree), float(model.coef0))
         return cls(model, data, rows, parameters, classes, factors)
 
     @cached_property
@@ -86,20 +78,21 @@ class Design:
     def row_factors(self) -> Array:
         """The class weight of each distinct row."""
         return (
-            self.class_factors[self.data.targets]
-            if len(self.classes)
-            else np.ones(len(self.data))
+            self.class_factors[self.data.targets] if len(self.classes) else np.ones(len(self.data))
         )
 
     @cached_property
+    def strata(self) -> Array:
+        """The class of each distinct row. In regression, all are of one."""
+        return self.data.targets if len(self.classes) else np.zeros(len(self.data), np.intp)
+
+    @cached_property
     def class_sizes(self) -> Array:
-        return np.bincount(self.data.targets, minlength=len(self.classes))
+        return np.bincount(self.strata, minlength=len(self.classes))
 
     @property
     def is_restricted(self) -> bool:
-        return self.model.n_components is not None and self.model.n_components < len(
-            self.data
-        )
+        return self.model.n_components is not None and self.model.n_components < len(self.data)
 
     def prepared(self, rows: Rows) -> tuple[Kernel, Rows]:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -128,15 +121,10 @@ class Design:
         rows = data.sample(
             sample_quota(self.model.n_components, n_classes), n_classes > 0
         ).nonzero()[0]
-        rows = rows[
-            data.points[rows].argsort()
-        ]  # an order that label names cannot change
-        strata = data.targets if n_classes else np.zeros(len(data), dtype=np.intp)
+        rows = rows[data.points[rows].argsort()]  # an order that label names cannot change
+        strata = self.strata
         weights = data.weights * self.row_factors
-        totals, sampled = (
-            np.bincount(strata, weights),
-            np.bincount(strata[rows], weights[rows]),
-        )
+        totals, sampled = (np.bincount(strata, weights), np.bincount(strata[rows], weights[rows]))
         return rows, weights[rows] * totals[strata[rows]] / sampled[strata[rows]]
 
     @cached_property

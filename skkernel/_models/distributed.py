@@ -47,20 +47,14 @@ class Partitions:
 
     def fold(self, task: Callable, combine: Callable, *columns: Any) -> Any:
         """`task` on each partition of `columns`, combined in a tree on the workers."""
-        parts = [
-            dask.delayed(_in_team)(task, *part) for part in zip(*columns, strict=True)
-        ]
+        parts = [dask.delayed(_in_team)(task, *part) for part in zip(*columns, strict=True)]
         while len(parts) > 1:
-            parts = [
-                dask.delayed(combine)(*parts[some]) for some in slices(len(parts), 4)
-            ]
+            parts = [dask.delayed(combine)(*parts[some]) for some in slices(len(parts), 4)]
         return parts[0].compute()
 
     def sample_design(self, model: Any) -> Design:
         """The design of a sample whose weights stand for all the rows."""
-        classes, totals = self.fold(
-            _class_totals, _add_class_totals, self.y, self.weights
-        )
+        classes, totals = self.fold(_class_totals, _add_class_totals, self.y, self.weights)
         factors = class_weights(model.class_weight, classes, totals)
         quota = sample_quota(model.n_components, len(classes))
         sample = self.fold(
@@ -69,26 +63,18 @@ class Partitions:
             *(self.X, self.y, self.weights, self.starts),
         )
         validate_data(
-            model,
-            sample.X if self.header is None else self.header,
-            skip_check_array=True,
+            model, sample.X if self.header is None else self.header, skip_check_array=True
         )
         sampled = np.bincount(sample.labels, sample.weights, len(classes))
         weights = sample.weights * totals[sample.labels] / sampled[sample.labels]
         data = TrainingSet.merge(sample.X, sample.labels, weights, by_class=True)
-        return replace(
-            Design.of_checked(model, data, classes, factors), row_numbers=sample.numbers
-        )
+        return replace(Design.of_checked(model, data, classes, factors), row_numbers=sample.numbers)
 
     def on_workers(self, design: Design, sample: FeatureMatrix) -> "OnWorkers":
         labels = np.maximum((design.class_sizes > 0).cumsum() - 1, 0)
-        recipe = _Recipe(
-            design.landmarks[1], design.classes, labels, design.class_factors
-        )
+        recipe = _Recipe(design.landmarks[1], design.classes, labels, design.class_factors)
         # Persisted and not scattered, so that the scheduler can restore it.
-        return OnWorkers(
-            self, dask.delayed(recipe, traverse=False).persist(), sample, self.size
-        )
+        return OnWorkers(self, dask.delayed(recipe, traverse=False).persist(), sample, self.size)
 
 
 def _aligned(X: Any, values: Any) -> Any:
@@ -112,9 +98,7 @@ def _class_totals(y: Array, weights: Array) -> tuple[Array, Array]:
     classes, labels = encode_labels(y)
     return classes, np.bincount(
         labels,
-        check_sample_weight(weights, y, ensure_non_negative=True)
-        if weights.any()
-        else weights,
+        check_sample_weight(weights, y, ensure_non_negative=True) if weights.any() else weights,
     )
 
 
@@ -133,27 +117,21 @@ class _Sample(NamedTuple):
     def reduced(self, quota: int) -> "_Sample":
         data = TrainingSet.merge(self.X, self.labels, self.weights, by_class=True)
         data = data.subset(data.sample(quota, by_class=True))
-        return _Sample(
-            self.X[data.firsts], data.targets, data.weights, self.numbers[data.firsts]
-        )
+        return _Sample(self.X[data.firsts], data.targets, data.weights, self.numbers[data.firsts])
 
 
 def _sample_partition(
     classes: Array, quota: int, X: Rows, y: Array, weights: Array, start: int
 ) -> _Sample:
     labels = np.searchsorted(classes, y)
-    return _Sample(
-        check_partition(X), labels, weights * 1.0, start + np.arange(len(y))
-    ).reduced(quota)
+    return _Sample(check_partition(X), labels, weights * 1.0, start + np.arange(len(y))).reduced(
+        quota
+    )
 
 
 def _join_samples(quota: int, *samples: _Sample) -> _Sample:
     rows, *others = zip(*samples, strict=True)
-    X = (
-        sparse.vstack(rows, format="csr")
-        if sparse.issparse(rows[0])
-        else np.vstack(rows)
-    )
+    X = sparse.vstack(rows, format="csr") if sparse.issparse(rows[0]) else np.vstack(rows)
     return _Sample(X, *map(np.concatenate, others)).reduced(quota)
 
 

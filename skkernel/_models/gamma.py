@@ -22,9 +22,7 @@ def resolve_gamma(
         return float(gamma)
     if gamma == "median":
         if kernel not in ("rbf", "laplacian"):
-            raise ValueError(
-                f"gamma='median' needs the rbf or laplacian kernel, not {kernel!r}."
-            )
+            raise ValueError(f"gamma='median' needs the rbf or laplacian kernel, not {kernel!r}.")
         spread = _median_distance(X, points, kernel == "rbf")
     elif kernel not in _USES_GAMMA:
         return 0.0
@@ -67,7 +65,5 @@ def _median_distance(X: Rows, points: Array, squared: bool) -> float:
         sample.indices.astype(np.int32),
         sample.indptr.astype(np.int32),
     )
-    distances = pairwise_distances(
-        sample, metric="euclidean" if squared else "manhattan"
-    )
+    distances = pairwise_distances(sample, metric="euclidean" if squared else "manhattan")
     return np.median(distances[np.triu_indices(len(rows), 1)] ** (1 + squared))

@@ -116,6 +116,7 @@ class KernelLogisticRegression(ProbabilisticModel):
     @property
     def coef_(self) -> Array:
         """The weight of each feature in each score. Linear kernel only."""
+        self._require_fitted()
         if self._weights is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
         return self._weights

@@ -1,26 +1,25 @@
 """Chooses the space in which a logistic model is solved, and lays out the solution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from skkernel._kernels.features import FeatureMatrix, NystromMatrix
+from skkernel._kernels.features import FeatureMatrix
+from skkernel._kernels.linalg import cholesky_solve, ridged_cholesky
 from skkernel._kernels.points import Array, as_dense
 from skkernel._models.base import Attributes, kernel_attributes
 from skkernel._models.design import Design, LinearFeatures
 from skkernel._models.partitions import is_dask
 from skkernel._models.progress import Progress
-from skkernel._kernels.linalg import cholesky_solve, ridged_cholesky
 from skkernel._solvers.kernel_logistic import KernelLogisticSolver
 from skkernel._solvers.logistic import GapRule, LogisticSolution
 from skkernel._solvers.loss import IMPOSSIBLE, LogisticLoss, LossAt
 from skkernel._solvers.primal_logistic import solve_primal_logistic
-from skkernel._solvers.row_sums import Data, InMemory
 from skkernel._solvers.result import Stopping
+from skkernel._solvers.row_sums import Data, InMemory
 
 # Up to this many features, a Hessian in the weights is cheap enough to form.
 _MAX_PRIMAL_WIDTH = 1000
@@ -101,12 +100,18 @@ class PrimalRoute(Route):
         """The training rows with their costs, and a lower bound on those."""
         return InMemory(self.matrix, loss), loss.costs.min()
 
-    def solve(self, strength: float, start: LogisticSolution | None, stopping: Stopping) -> LogisticSolution:
+    def solve(
+        self, strength: float, start: LogisticSolution | None, stopping: Stopping
+    ) -> LogisticSolution:
         loss = self.loss(strength)
         data, least_cost = self.data(loss, strength)
         cold = np.zeros((loss.n_scores, self.width + 1))
         cold[:, -1] = loss.best_intercept() * self.fit_intercept
-        warm = None if start is None else np.column_stack([start.coef, start.intercept * self.fit_intercept])
+        warm = (
+            None
+            if start is None
+            else np.column_stack([start.coef, start.intercept * self.fit_intercept])
+        )
         rule = GapRule(stopping.tol, self.largest_diagonal, least_cost)
         return solve_primal_logistic(data, cold, warm, self.fit_intercept, rule, stopping)
 
@@ -131,9 +136,7 @@ class LinearRoute(PrimalRoute):
         if self.linear.origin.any():
             coef -= coef.mean(axis=1, keepdims=True)
         missing = solution.coef - coef @ self.linear.matrix.values
-        coef += self.matrix.evaluate(
-            cholesky_solve(ridged_cholesky(self._gram), missing.T).T
-        )
+        coef += self.matrix.evaluate(cholesky_solve(ridged_cholesky(self._gram), missing.T).T)
         weights, intercept = self.linear.restore(solution.coef, solution.intercept)
         return coef, intercept, as_dense(weights)
 
@@ -159,11 +162,7 @@ class RestrictedRoute(PrimalRoute):
     ) -> tuple[Array, Array, Array | None]:
         coef = solution.coef @ self.landmarks.whitener
         is_linear = self.design.parameters.kernel == "linear"
-        return (
-            coef,
-            solution.intercept,
-            coef @ self.design.rows[self.rows] if is_linear else None,
-        )
+        return (coef, solution.intercept, coef @ self.design.rows[self.rows] if is_linear else None)
 
 
 def _choose_route(model: Any, X: Any, y: Any, sample_weight: Any) -> Route:
@@ -200,22 +199,16 @@ def fit_logistic_path(
     path = []
     with Progress(model, len(strengths)) as progress:
         for strength in strengths:
-            solution = route.solve(
-                strength, solution, model._stopping(progress.reporter())
-            )
-            model._warn_unless_converged([solution.status], [solution.gap])
+            solution = route.solve(strength, solution, model._stopping(progress.reporter()))
+            model._warn_unless_converged([(solution.status, solution.gap)])
             coef, intercept, weights = route.function(strength, solution)
             path.append(
                 shared
                 | {
                     "classes_": design.classes,
                     "C_": strength,
-                    "dual_coef_": _for_all_classes(
-                        coef.take(order, axis=1), route.has_weight, 0.0
-                    ),
-                    "intercept_": _for_all_classes(
-                        intercept, route.has_weight, IMPOSSIBLE
-                    ),
+                    "dual_coef_": _for_all_classes(coef.take(order, axis=1), route.has_weight, 0.0),
+                    "intercept_": _for_all_classes(intercept, route.has_weight, IMPOSSIBLE),
                     "_weights": None
                     if weights is None
                     else _for_all_classes(weights, route.has_weight, 0.0),
@@ -232,7 +225,5 @@ def _for_all_classes(values: Array, has_weight: Array, fill: float) -> Array:
     if has_weight.all():
         return values
     result = np.full((len(has_weight), *values.shape[1:]), fill)
-    result[has_weight] = (
-        np.concatenate([-values, values]) / 2 if len(values) == 1 else values
-    )
+    result[has_weight] = np.concatenate([-values, values]) / 2 if len(values) == 1 else values
     return result

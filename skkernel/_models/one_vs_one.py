@@ -46,11 +46,7 @@ def class_pairs(n_classes: int) -> Pairs:
     in_slot[first, second - 1] = in_slot[second, first] = np.arange(len(first))
     is_first = first[in_slot] == np.arange(n_classes)[:, None]
     return Pairs(
-        first,
-        second,
-        in_slot,
-        is_first[:, :, None],
-        np.where(is_first, 1.0, -1.0)[:, None],
+        first, second, in_slot, is_first[:, :, None], np.where(is_first, 1.0, -1.0)[:, None]
     )
 
 

@@ -18,13 +18,12 @@ from skkernel._models.base import Attributes
 from skkernel._models.design import Design
 from skkernel._models.predictor import stacked
 from skkernel._models.svm import svm_predictor
-from skkernel._models.svm_training import Solve, Task, Trainer
-from skkernel._solvers.calibration import (
-    calibrated_scores,
-    fit_sigmoid,
-    fit_temperature,
-)
+from skkernel._models.svm_attributes import function_attributes
+from skkernel._models.svm_tasks import Task
+from skkernel._models.svm_training import Solve, Trainer
+from skkernel._solvers.calibration import calibrated_scores, fit_sigmoid, fit_temperature
 from skkernel._solvers.dual import DualProblem, DualSolution
+from skkernel._solvers.start import Hint
 
 
 class Fold(NamedTuple):
@@ -48,9 +47,7 @@ def fold_weights(cv: Any, design: Design, y: Any, groups: Any) -> list[Fold]:
     cv = 5 if cv is None else cv
     if isinstance(cv, Integral) and groups is None:
         numbers = _deal(design, int(cv))
-        folds = [
-            Fold(1.0 * (numbers != k), data.weights * (numbers == k)) for k in range(cv)
-        ]
+        folds = [Fold(1.0 * (numbers != k), data.weights * (numbers == k)) for k in range(cv)]
     else:
         if isinstance(cv, Integral):
             cv = StratifiedGroupKFold(min(int(cv), len(np.unique(groups))))
@@ -67,10 +64,7 @@ def fold_weights(cv: Any, design: Design, y: Any, groups: Any) -> list[Fold]:
 
 def _deal(design: Design, n_folds: int) -> Array:
     """A fold for each distinct row, from its features and never from a label's name."""
-    labels, points = (
-        design.data.targets,
-        np.unique(design.data.points, return_inverse=True)[1],
-    )
+    labels, points = (design.data.targets, np.unique(design.data.points, return_inverse=True)[1])
     firsts = np.searchsorted(labels, labels)
     # Each class is dealt in turn, from a fold that its first row picks.
     numbers = (np.arange(len(labels)) - firsts + points[firsts]) % n_folds
@@ -95,7 +89,7 @@ class Calibrator:
         for fold in self.folds:
             shares = fold.train[task.rows]
             held_out = problem.scaled(shares)
-            solution = solve(held_out, full.coef, full.residual, 1.0)
+            solution = solve(held_out, Hint(full.coef, full.residual))
             raw = problem.target - solution.residual
             # A fold's own intercept swamps its scores where C is small. Its mean on
             # its training rows is matched to the full model's instead.
@@ -115,13 +109,9 @@ class Calibrator:
         n_positive, n_negative = (
             max(weights[side].sum(), side.sum()) for side in (positive, ~positive)
         )
-        targets = np.where(
-            positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2)
-        )
+        targets = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
         sigmoid = fit_sigmoid(
-            np.array(scores)[fold_numbers, rows],
-            targets[rows],
-            tests[fold_numbers, rows],
+            np.array(scores)[fold_numbers, rows], targets[rows], tests[fold_numbers, rows]
         )
         return Sigmoid(*sigmoid, scorers)
 
@@ -129,9 +119,7 @@ class Calibrator:
         """The calibration for each C, given its sigmoid for each pair."""
         has_weight = self.trainer.design.class_sizes > 0
         slopes = np.array([[sigmoid.slope for sigmoid in pairs] for pairs in path])
-        intercepts = np.array(
-            [[sigmoid.intercept for sigmoid in pairs] for pairs in path]
-        )
+        intercepts = np.array([[sigmoid.intercept for sigmoid in pairs] for pairs in path])
         temperatures = [1.0] * len(path)
         if has_weight.sum() > 2:
             links = [
@@ -149,25 +137,20 @@ class Calibrator:
             for a, b, temperature in zip(slopes, intercepts, temperatures, strict=True)
         ]
 
-    def _temperatures(
-        self, path: list[list[Sigmoid]], links: list[Callable]
-    ) -> list[float]:
+    def _temperatures(self, path: list[list[Sigmoid]], links: list[Callable]) -> list[float]:
         """Coupling needs every pair's score of a held-out row, whatever its class."""
         data = self.trainer.design.data
 
         def coupled(scores: Array) -> Array:
-            return np.stack(
-                [link(own).T for link, own in zip(links, scores, strict=True)], axis=1
-            )
+            return np.stack([link(own).T for link, own in zip(links, scores, strict=True)], axis=1)
 
         held_out, parts = [test.nonzero()[0] for test in self.tests], []
         for number, rows in enumerate(held_out):
             scorers = (
-                zip(*(sigmoid.scorers[number] for sigmoid in pairs), strict=True)
-                for pairs in path
+                zip(*(sigmoid.scorers[number] for sigmoid in pairs), strict=True) for pairs in path
             )
             predictors = [
-                svm_predictor(self.trainer.expansion(None, list(coefs), list(shifts)))
+                svm_predictor(function_attributes(self.trainer, coefs, shifts))
                 for coefs, shifts in scorers
             ]
             parts.append(stacked(predictors)(data.X[data.firsts[rows]], coupled))

@@ -52,9 +52,7 @@ def predict_lazily(model: Any, X: Any, finish: Finish) -> Any:
     if hasattr(X, "to_dask_array"):
         names = getattr(model, "feature_names_in_", X.columns)
         if list(X.columns) != list(names):
-            raise ValueError(
-                f"The feature names should match those seen in fit: {list(names)}."
-            )
+            raise ValueError(f"The feature names should match those seen in fit: {list(names)}.")
     X = as_row_partitions(X)
     if X.shape[1] != model.n_features_in_:
         raise ValueError(

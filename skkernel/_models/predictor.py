@@ -44,18 +44,12 @@ class Predictor:
         kernel, points = prepare_kernel(self.parameters, rows)
         sizes = [len(self.support)] if self.class_sizes is None else self.class_sizes
         bounds = [0, *np.cumsum(sizes).tolist()]
-        return Expansion(
-            kernel, points, np.arange(bounds[-1]), as_dense(self.coef), bounds
-        )
+        return Expansion(kernel, points, np.arange(bounds[-1]), as_dense(self.coef), bounds)
 
     @cached_property
     def _weight_columns(self) -> Rows:
         columns = cast(Rows, self.weights).T
-        return (
-            columns.tocsr()
-            if sparse.issparse(columns)
-            else np.ascontiguousarray(columns)
-        )
+        return columns.tocsr() if sparse.issparse(columns) else np.ascontiguousarray(columns)
 
     def scores(self, chunk: Rows) -> Array:
         """Scores of shape (outputs, rows) for a chunk of checked rows."""
@@ -67,11 +61,7 @@ class Predictor:
             scores = np.zeros((*self.intercept.shape, chunk.shape[0]))
         else:
             sums = self._expansion(self._expansion.kernel.embed(chunk))
-            scores = (
-                sums[0]
-                if self.class_sizes is None
-                else class_pairs(len(sums)).combine(sums)
-            )
+            scores = sums[0] if self.class_sizes is None else class_pairs(len(sums)).combine(sums)
         scores += self.intercept[..., None]
         return scores
 
@@ -86,9 +76,7 @@ class Predictor:
         if self.weights is None and len(self.support):
             kernel = self._expansion.kernel
             step = self._expansion.chunk_rows
-            cost = (
-                len(self.support) * kernel.cost + 10 * n_outputs
-            ) * kernel.thread_safe
+            cost = (len(self.support) * kernel.cost + 10 * n_outputs) * kernel.thread_safe
         step = max(min(step, _MAX_CHUNK_VALUES // (4 * n_outputs + row_values)), 16)
 
         # A small input still makes enough chunks to share among threads.
@@ -108,28 +96,18 @@ def stacked(predictors: list[Predictor]) -> Predictor:
     first = predictors[0]
     intercept = np.array([p.intercept for p in predictors])
     if first.weights is not None:
-        parts = [p.weights for p in predictors]
-        weights = (
-            sparse.vstack(parts) if sparse.issparse(first.weights) else np.vstack(parts)
-        )
+        parts: list[Rows] = [p.weights for p in predictors]
+        weights = sparse.vstack(parts) if sparse.issparse(first.weights) else np.vstack(parts)
         return replace(first, weights=weights, intercept=intercept)
     support = np.concatenate([p.support for p in predictors])
-    sizes = [
-        [len(p.support)] if p.class_sizes is None else p.class_sizes for p in predictors
-    ]
-    groups = np.concatenate(
-        [np.repeat(np.arange(len(counts)), counts) for counts in sizes]
-    )
+    sizes = [[len(p.support)] if p.class_sizes is None else p.class_sizes for p in predictors]
+    groups = np.concatenate([np.repeat(np.arange(len(counts)), counts) for counts in sizes])
     _, origins, places = np.unique(
-        groups * (support.max(initial=0) + 1) + support,
-        return_index=True,
-        return_inverse=True,
+        groups * (support.max(initial=0) + 1) + support, return_index=True, return_inverse=True
     )
     coef = np.zeros((len(predictors), first.coef.shape[0], len(origins)))
     ends = np.cumsum([len(p.support) for p in predictors])
-    for own, predictor, columns in zip(
-        coef, predictors, np.split(places, ends[:-1]), strict=True
-    ):
+    for own, predictor, columns in zip(coef, predictors, np.split(places, ends[:-1]), strict=True):
         own[:, columns] = as_dense(predictor.coef)
     rows = first.rows
     if all(p.rows is rows for p in predictors):
@@ -137,9 +115,7 @@ def stacked(predictors: list[Predictor]) -> Predictor:
     elif first.parameters.kernel != "precomputed":
         parts = [p.rows for p in predictors]
         rows = (
-            sparse.vstack(parts, format="csr")
-            if sparse.issparse(rows)
-            else np.concatenate(parts)
+            sparse.vstack(parts, format="csr") if sparse.issparse(rows) else np.concatenate(parts)
         )[origins]
     return Predictor(
         first.parameters,

@@ -54,9 +54,7 @@ class Progress:
             first = first or distance
             reached = max(done, 1 - distance / first if first else 1.0)
             if self.bar is not None:
-                self.bar.set_postfix_str(
-                    f"error {error:.1e}, goal {goal:.1e}", refresh=False
-                )
+                self.bar.set_postfix_str(f"error {error:.1e}, goal {goal:.1e}", refresh=False)
             self.finish(reached - done)
             done = reached
 

@@ -11,11 +11,7 @@ class Stored:
     _transient: tuple[str, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in self._transient
-        }
+        state = {name: value for name, value in vars(self).items() if name not in self._transient}
         return state | {"_format_version": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

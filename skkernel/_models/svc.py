@@ -144,16 +144,15 @@ class KernelSVC(ClassifierMixin, SupportVectorModel):
     def _fit_path(
         self, strengths: list[float], X: Any, y: Any, **metadata: Any
     ) -> list[Attributes]:
-        from skkernel._models.svm_training import Trainer, classification_tasks
+        from skkernel._models.svm_attributes import svm_attributes
+        from skkernel._models.svm_tasks import classification_tasks
+        from skkernel._models.svm_training import Trainer
 
         design = Design.of(self, X, y, metadata.get("sample_weight"), self.class_weight)
         trainer = Trainer(design, classification_tasks(design), len(strengths))
         return [
-            trainer.attributes(strength, [solution for solution, _ in solved])
-            | class_attributes(design)
-            for strength, solved in zip(
-                strengths, trainer.solve(strengths), strict=True
-            )
+            svm_attributes(trainer, strength, [solution for solution, _ in pairs])
+            for strength, pairs in zip(strengths, trainer.solve(strengths), strict=True)
         ]
 
     def decision_function(self, X: Any) -> Array:
@@ -166,9 +165,7 @@ class KernelSVC(ClassifierMixin, SupportVectorModel):
             `decision_function_shape` says.
         """
         self._require_fitted()
-        return self._predict(
-            X, partial(_margins, len(self.classes_), self.decision_function_shape)
-        )
+        return self._predict(X, partial(_margins, len(self.classes_), self.decision_function_shape))
 
     def predict(self, X: Any) -> Array:
         """The class of each row of `X`."""
@@ -183,10 +180,6 @@ class KernelSVC(ClassifierMixin, SupportVectorModel):
         )
 
 
-def class_attributes(design: Design) -> Attributes:
-    return {"classes_": design.classes, "class_weight_": design.class_factors}
-
-
 def _margins(n_classes: int, shape: str, scores: Array) -> Array:
     if n_classes == 2:
         return scores[0]
@@ -197,6 +190,4 @@ def _winners(classes: Array, break_ties: bool, scores: Array) -> Array:
     if len(classes) == 2:
         return classes.take(scores[0] > 0)
     pairs = class_pairs(len(classes))
-    return classes[
-        (pairs.class_scores if break_ties else pairs.votes)(scores).argmax(axis=0)
-    ]
+    return classes[(pairs.class_scores if break_ties else pairs.votes)(scores).argmax(axis=0)]

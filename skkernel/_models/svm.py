@@ -36,16 +36,15 @@ class SupportVectorModel(KernelModel):
     _parameter_constraints: ClassVar[dict[str, Any]] = SVM_CONSTRAINTS
 
     def _make_predictor(self) -> Predictor:
-        return svm_predictor(vars(self))
+        return svm_predictor(self.__dict__)
 
     @property
     def coef_(self) -> Rows:
         """The weight of each feature, for each pair of classes. Linear kernel only."""
+        self._require_fitted()
         if self._kernel["kernel"] != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         if self._weights is not None:
             return self._weights
         slots = as_dense(self.dual_coef_)
-        return sparse.csr_matrix(
-            pair_weights(slots, self.n_support_, self.support_vectors_)
-        )
+        return sparse.csr_matrix(pair_weights(slots, self.n_support_, self.support_vectors_))

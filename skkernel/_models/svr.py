@@ -91,17 +91,15 @@ class KernelSVR(RegressorMixin, SupportVectorModel):
     def _fit_path(
         self, strengths: list[float], X: Any, y: Any, **metadata: Any
     ) -> list[Attributes]:
-        from skkernel._models.svm_training import Trainer, regression_task
+        from skkernel._models.svm_attributes import svm_attributes
+        from skkernel._models.svm_tasks import regression_task
+        from skkernel._models.svm_training import Trainer
 
         design = Design.of(self, X, y, metadata.get("sample_weight"))
-        trainer = Trainer(
-            design, [regression_task(design, self.epsilon)], len(strengths)
-        )
+        trainer = Trainer(design, [regression_task(design, self.epsilon)], len(strengths))
         return [
-            trainer.attributes(strength, [solution]) | {"n_iter_": solution.n_iter}
-            for strength, [(solution, _)] in zip(
-                strengths, trainer.solve(strengths), strict=True
-            )
+            svm_attributes(trainer, strength, [solution]) | {"n_iter_": solution.n_iter}
+            for strength, [(solution, _)] in zip(strengths, trainer.solve(strengths), strict=True)
         ]
 
     def predict(self, X: Any) -> Array:

@@ -33,14 +33,10 @@ class TrainingSet:
     points: Array
 
     @classmethod
-    def merge(
-        cls, X: Rows, targets: Array, weights: Array, by_class: bool
-    ) -> "TrainingSet":
+    def merge(cls, X: Rows, targets: Array, weights: Array, by_class: bool) -> "TrainingSet":
         rows = weights.nonzero()[0]
         points = _number_points(X, rows)
-        order = np.lexsort(
-            (points, targets[rows]) if by_class else (targets[rows], points)
-        )
+        order = np.lexsort((points, targets[rows]) if by_class else (targets[rows], points))
         rows, points = rows[order], points[order]
         targets = targets[rows]
         is_first = np.ones(len(rows), dtype=bool)
@@ -49,9 +45,7 @@ class TrainingSet:
         owners = np.full(len(weights), -1)
         owners[rows] = is_first.cumsum() - 1
         totals = np.add.reduceat(weights[rows], starts)
-        return cls(
-            X, weights, owners, rows[starts], targets[starts], totals, points[starts]
-        )
+        return cls(X, weights, owners, rows[starts], targets[starts], totals, points[starts])
 
     def __len__(self) -> int:
         return len(self.firsts)
@@ -76,15 +70,11 @@ class TrainingSet:
 
         So the sample of a union is the sample of its parts' samples.
         """
-        keys = (
-            projections(self.X)[self.firsts] if is_table(self.X) else self.points * 1.0
-        )
+        keys = projections(self.X)[self.firsts] if is_table(self.X) else self.points * 1.0
         tickets = keys.view(np.uint64)
         for _ in range(2):
-            tickets = (tickets ^ (tickets >> np.uint64(31))) * np.uint64(
-                0x9E3779B97F4A7C15
-            )
-        starts = np.flatnonzero(np.diff(self.targets)) + 1 if by_class else []
+            tickets = (tickets ^ (tickets >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+        starts = np.flatnonzero((np.diff(self.targets) != 0) & by_class) + 1
         keep = np.zeros(len(self), dtype=bool)
         for rows in np.split(np.arange(len(self)), starts):
             keep[rows[np.argsort(tickets[rows], kind="stable")[:quota]]] = True
@@ -92,9 +82,7 @@ class TrainingSet:
 
     def weights_within(self, rows: Array) -> Array:
         """The weight that each distinct row has among the user's `rows`."""
-        return np.bincount(
-            self.owners[rows] + 1, self.row_weights[rows], len(self) + 1
-        )[1:]
+        return np.bincount(self.owners[rows] + 1, self.row_weights[rows], len(self) + 1)[1:]
 
     def spread(self, coef: Array, unit_bounds: Array, rows: Array) -> Array:
         """Share the distinct rows' `coef` among the user's `rows`, filling each in turn.
@@ -115,9 +103,7 @@ class TrainingSet:
             before -= before[np.searchsorted(groups, groups)]
             totals = units[repeated] * self.weights[groups]
             rest = np.maximum(magnitudes[:, repeated] - before * totals, 0)
-            magnitudes[:, repeated] = np.where(
-                magnitudes[:, repeated] >= totals, np.inf, rest
-            )
+            magnitudes[:, repeated] = np.where(magnitudes[:, repeated] >= totals, np.inf, rest)
         return np.copysign(np.minimum(magnitudes, capacities), coef[:, owners]) + 0.0
 
 
@@ -148,12 +134,8 @@ def _number_points(X: Rows, rows: Array) -> Array:
         # A huge feature can hide the others from the key; such rows are sorted whole.
         runs = is_new.cumsum()
         places = np.isin(runs, runs[collided]).nonzero()[0]
-        contents = [
-            (runs[place], _row_bytes(X, rows[order[place]])) for place in places
-        ]
-        order[places] = order[
-            places[sorted(range(len(places)), key=contents.__getitem__)]
-        ]
+        contents = [(runs[place], _row_bytes(X, rows[order[place]])) for place in places]
+        order[places] = order[places[sorted(range(len(places)), key=contents.__getitem__)]]
         is_new[tied] = _differ(X, rows[order[tied]], rows[order[tied - 1]])
     points = np.empty(len(rows), dtype=np.intp)
     points[order] = is_new.cumsum()

@@ -17,7 +17,8 @@ from threadpoolctl import ThreadpoolController
 @cache
 def _libraries() -> tuple[list[Any], list[Any]]:
     """The controllers of process-wide limits, and of limits that belong to a thread."""
-    shared, per_thread = [], []
+    shared: list[Any] = []
+    per_thread: list[Any] = []
     for library in ThreadpoolController().lib_controllers:
         layer = getattr(library, "threading_layer", None)
         is_local = library.internal_api in ("mkl", "openmp") or layer == "openmp"
@@ -66,8 +67,10 @@ class LoweredLimits:
         limits = zip(shared + per_thread, _shared.original + self.own, strict=True)
         # cvxopt's BLAS is built with one thread, and threadpoolctl cannot see Apple's.
         blas = [
-            limit for library, limit in limits
-            if library.user_api == "blas" and getattr(library, "threading_layer", None) != "disabled"
+            limit
+            for library, limit in limits
+            if library.user_api == "blas"
+            and getattr(library, "threading_layer", None) != "disabled"
         ]
         self.threads = max(blas) if blas else min([joblib.cpu_count(), *self.own])
 

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numba
-
-Function = TypeVar("Function", bound=Callable)
 
 # What lets loops vectorise, without the flags that assume there are no infinities.
 _FAST_MATH = {"contract", "reassoc", "nsz"}
 
 
-def jit(function: Function) -> Function:
+def jit(function: Callable) -> Callable:
     """Compile on first call, release the GIL, and cache the code on disk.
 
     Numba renews the cache only when a function's own file changes, so a compiled

@@ -69,9 +69,7 @@ class Split:
         return replace(self, family=self.family._replace(paths=[path]))
 
     def example(self) -> Any:
-        return configured(
-            self.study.estimator, next(iter(self.family.paths[0].values()))
-        )
+        return configured(self.study.estimator, next(iter(self.family.paths[0].values())))
 
     def sides(self, estimator: Any) -> dict[str, tuple[Any, Any, dict]]:
         """The rows, labels and scoring metadata of each side that is scored."""
@@ -79,10 +77,7 @@ class Split:
         for name, rows in {"test": self.test, "train": self.train}.items():
             if name == "test" or study.return_train_score:
                 metadata = check_method_params(study.X, study.score_params, rows)
-                sides[name] = (
-                    *safe_split(estimator, study.X, study.y, rows, self.train),
-                    metadata,
-                )
+                sides[name] = (*safe_split(estimator, study.X, study.y, rows, self.train), metadata)
         return sides
 
     def prepare(self) -> Prepared | Exception:
@@ -121,24 +116,17 @@ def evaluate(split: Split) -> dict[tuple[int, int], Outcome]:
     outcomes = {}
     for path in split.family.paths:
         results = (
-            _evaluate_together(split, prepared, path)
-            if isinstance(prepared, Prepared)
-            else None
+            _evaluate_together(split, prepared, path) if isinstance(prepared, Prepared) else None
         )
         # After a failure, ordinary fits find whose it is and report it the usual way.
-        results = results or [
-            _evaluate_alone(split, params) for params in path.values()
-        ]
+        results = results or [_evaluate_alone(split, params) for params in path.values()]
         outcomes |= {
-            (number, split.number): result
-            for number, result in zip(path, results, strict=True)
+            (number, split.number): result for number, result in zip(path, results, strict=True)
         }
     return outcomes
 
 
-def _evaluate_together(
-    split: Split, prepared: Prepared, path: Path
-) -> list[Outcome] | None:
+def _evaluate_together(split: Split, prepared: Prepared, path: Path) -> list[Outcome] | None:
     study, started = split.study, time.perf_counter()
     estimators = [configured(study.estimator, params) for params in path.values()]
     models = [last_step(estimator) for estimator in estimators]
@@ -149,9 +137,7 @@ def _evaluate_together(
             score_together(models, rows)
     except Exception:
         return None
-    fit_time = prepared.seconds / split.family.n_candidates + (fitted - started) / len(
-        path
-    )
+    fit_time = prepared.seconds / split.family.n_candidates + (fitted - started) / len(path)
     shared_score_time = (time.perf_counter() - fitted) / len(path)
 
     outcomes = []
@@ -168,9 +154,7 @@ def _evaluate_together(
             outcome[f"{name}_scores"] = score(
                 whole, X, y, study.scorer, metadata, study.error_score
             )
-            outcome.setdefault(
-                "score_time", shared_score_time + time.perf_counter() - started
-            )
+            outcome.setdefault("score_time", shared_score_time + time.perf_counter() - started)
         outcomes.append(outcome)
     return outcomes
 

@@ -65,9 +65,7 @@ class KernelGridSearchCV(Stored, GridSearchCV):
         splits = list(splitter.split(X, y, **routed.splitter.split))
         candidates = list(ParameterGrid(self.param_grid))
         if not splits or not candidates:
-            raise ValueError(
-                "No fits were performed: there are no splits or no candidates."
-            )
+            raise ValueError("No fits were performed: there are no splits or no candidates.")
 
         study = Study(
             clone(self.estimator),
@@ -101,7 +99,7 @@ class KernelGridSearchCV(Stored, GridSearchCV):
             fitted |= _refit(study, fitted["best_params_"])
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         return self
 
     def _best(self, results: dict, metric: str) -> dict[str, Any]:
@@ -111,9 +109,7 @@ class KernelGridSearchCV(Stored, GridSearchCV):
             return best
         return best | {"best_score_": results[f"mean_test_{metric}"][index]}
 
-    def _evaluate(
-        self, study: Study, candidates: list[dict], splits: list[tuple]
-    ) -> list[Outcome]:
+    def _evaluate(self, study: Study, candidates: list[dict], splits: list[tuple]) -> list[Outcome]:
         """The outcome of each candidate on each split, splits varying fastest."""
         jobs = [
             Split(study, family, number, *split)
@@ -144,16 +140,10 @@ def _streams() -> bool:
 
 def _one_path_each(jobs: list[Split], parallel: Parallel) -> list[Split]:
     """Smaller jobs. Preprocessing is fitted first, so that it is still fitted once."""
-    shared = [
-        job
-        for job in jobs
-        if job.family.has_preprocessing and len(job.family.paths) > 1
-    ]
+    shared = [job for job in jobs if job.family.has_preprocessing and len(job.family.paths) > 1]
     if shared:
         for job, prepared in zip(
-            shared,
-            list(parallel(delayed(Split.prepare)(job) for job in shared)),
-            strict=True,
+            shared, list(parallel(delayed(Split.prepare)(job) for job in shared)), strict=True
         ):
             job.prepared = prepared
     return [job.only(path) for job in jobs for path in job.family.paths]
@@ -162,9 +152,7 @@ def _one_path_each(jobs: list[Split], parallel: Parallel) -> list[Split]:
 def _refit(study: Study, params: dict) -> dict[str, Any]:
     started = time.perf_counter()
     best = configured(study.estimator, params)
-    best.fit(
-        *((study.X,) if study.y is None else (study.X, study.y)), **study.fit_params
-    )
+    best.fit(*((study.X,) if study.y is None else (study.X, study.y)), **study.fit_params)
     fitted = {"best_estimator_": best, "refit_time_": time.perf_counter() - started}
     if hasattr(best, "feature_names_in_"):
         fitted["feature_names_in_"] = best.feature_names_in_

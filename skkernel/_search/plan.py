@@ -53,24 +53,16 @@ def plan(estimator: Any, candidates: list[dict]) -> list[Family]:
         model = last_step(example)
         if type(model) not in _MODELS or "steps" in rest:
             alone += [
-                Family([{number: params}], False, False, 1)
-                for number, params in path.items()
+                Family([{number: params}], False, False, 1) for number, params in path.items()
             ]
             continue
-        before = {
-            name: value
-            for name, value in rest.items()
-            if not f"{name}__".startswith(prefix)
-        }
+        before = {name: value for name, value in rest.items() if not f"{name}__".startswith(prefix)}
         # These two decide how the data and the metadata reach the last step.
         pairwise = get_tags(example).input_tags.pairwise
-        routing = get_config()["enable_metadata_routing"] and str(
-            model.get_metadata_routing()
-        )
+        routing = get_config()["enable_metadata_routing"] and str(model.get_metadata_routing())
         shared.setdefault((_key(before), pairwise, routing), []).append(path)
     return [
-        Family(group, True, bool(prefix), sum(map(len, group)))
-        for group in shared.values()
+        Family(group, True, bool(prefix), sum(map(len, group))) for group in shared.values()
     ] + alone
 
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from skkernel._kernels.points import Array, Rows, as_dense
+from skkernel._kernels.points import Array, Rows
 from skkernel._models.base import KernelModel
 from skkernel._models.predictor import Finish, Predictor, stacked
 from skkernel._runtime.memory import cache_budget
@@ -23,10 +22,7 @@ class _Primed(Predictor):
         for rows, scores in self.known:
             if _same(rows, X):
                 return np.concatenate(
-                    [
-                        finish(scores[:, part].copy())
-                        for part in slices(X.shape[0], 1024)
-                    ]
+                    [finish(scores[:, part].copy()) for part in slices(X.shape[0], 1024)]
                 )
         return super().__call__(X, finish)
 
@@ -42,16 +38,10 @@ def score_together(models: Sequence[KernelModel], X: Rows) -> None:
         or size > cache_budget(models[0].cache_size) / 2
     ):
         return
-    scores = stacked(predictors)(
-        X, lambda scores: scores.transpose(2, 0, 1)
-    ).transpose(1, 2, 0)
+    scores = stacked(predictors)(X, lambda scores: scores.transpose(2, 0, 1)).transpose(1, 2, 0)
     for model, predictor, own in zip(models, predictors, scores, strict=True):
-        fields = {
-            name: getattr(predictor, name) for name in Predictor.__dataclass_fields__
-        }
-        model._predictor = _Primed(
-            **fields, known=[*getattr(predictor, "known", ()), (X, own)]
-        )
+        fields = {name: getattr(predictor, name) for name in Predictor.__dataclass_fields__}
+        model._predictor = _Primed(**fields, known=[*getattr(predictor, "known", ()), (X, own)])
 
 
 def _same(known: Rows, X: Rows) -> bool:

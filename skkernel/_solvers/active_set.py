@@ -26,9 +26,7 @@ def finish(
         check_cancelled()
         rounding = 1e-14 * np.minimum(np.abs(coef).max(), 1e3 * (upper - lower))
         coef = np.where(
-            coef - lower <= rounding,
-            lower,
-            np.where(upper - coef <= rounding, upper, coef),
+            coef - lower <= rounding, lower, np.where(upper - coef <= rounding, upper, coef)
         )
         residual = problem.target - kernel.apply(coef)
         certificate = certify(problem, coef, residual)
@@ -44,15 +42,11 @@ def finish(
             free[np.argmin(np.where(coef > lower, slack, np.inf))] = True
         elif at_minimum:
             can_move = np.where(slack > 0, upper, lower) != coef
-            free[np.argmax(np.abs(slack) * (can_move & ~free))] |= (
-                can_move & ~free
-            ).any()
+            free[np.argmax(np.abs(slack) * (can_move & ~free))] |= (can_move & ~free).any()
         rows = free.nonzero()[0]
         step = _newton_step(kernel, rows, slack[rows], coef.sum())
         bound = np.where(step > 0, upper[rows], lower[rows])
-        room = np.divide(
-            bound - coef[rows], step, out=np.ones(len(rows)), where=step != 0
-        )
+        room = np.divide(bound - coef[rows], step, out=np.ones(len(rows)), where=step != 0)
         length = min(room.min(), 1.0)
         at_minimum = length == 1.0
         blocked = (room <= length) & (step != 0)
@@ -60,9 +54,7 @@ def finish(
     return best
 
 
-def _newton_step(
-    kernel: KernelMatrix, rows: Array, slack: Array, excess: float
-) -> Array:
+def _newton_step(kernel: KernelMatrix, rows: Array, slack: Array, excess: float) -> Array:
     """The step on `rows` that levels their residuals and takes `excess` out of Σa."""
     block = kernel.block(rows)
     # A constant added to K changes nothing where Σa is fixed, and removes the

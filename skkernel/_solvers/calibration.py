@@ -38,11 +38,7 @@ def fit_sigmoid(scores: Array, targets: Array, weights: Array) -> tuple[float, f
     for _ in range(100):
         gradient = design @ (weights * p) - pull
         (aa, ab), (_, bb) = ((design * (weights * p * (1 - p))) @ design.T).tolist()
-        step = (
-            np.array([[bb, -ab], [-ab, aa]])
-            @ gradient
-            / -(aa * bb * (1 + 1e-12) - ab * ab)
-        )
+        step = np.array([[bb, -ab], [-ab, aa]]) @ gradient / -(aa * bb * (1 + 1e-12) - ab * ab)
         decrease = -(gradient @ step)
         if decrease < 1e-9 * value:
             parameters += step
@@ -80,25 +76,17 @@ def fit_temperature(log_probabilities: Array, labels: Array, weights: Array) -> 
 
     def slope(sharpening: float) -> float:
         odds = bounded_exp(sharpening * margins)
-        return weights @ (
-            np.einsum("kn,kn->n", odds, log_probabilities) / odds.sum(axis=0) - own
-        )
+        return weights @ (np.einsum("kn,kn->n", odds, log_probabilities) / odds.sum(axis=0) - own)
 
     at_one = slope(1.0)
     if abs(at_one) <= 1e-9 * weights.sum():
         return 1.0
     limit = _MAX_SHARPENING if at_one < 0 else 1 / _MAX_SHARPENING
-    return 1 / (
-        limit if slope(limit) * at_one >= 0 else brentq(slope, 1.0, limit, xtol=1e-6)
-    )
+    return 1 / (limit if slope(limit) * at_one >= 0 else brentq(slope, 1.0, limit, xtol=1e-6))
 
 
 def calibrated_scores(
-    slopes: Array,
-    intercepts: Array,
-    has_weight: Array,
-    temperature: float,
-    scores: Array,
+    slopes: Array, intercepts: Array, has_weight: Array, temperature: float, scores: Array
 ) -> Array:
     """The log-odds for two classes, or else log-probabilities, from pair scores."""
     logits = slopes[:, None] * scores + intercepts[:, None]

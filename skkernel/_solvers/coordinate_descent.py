@@ -9,72 +9,116 @@ it leaves the solvers little to do.
 import numpy as np
 
 from skkernel._kernels.features import FeatureMatrix
+from skkernel._kernels.matrix import KernelMatrix, RepeatedMatrix
 from skkernel._kernels.points import Array
 from skkernel._runtime.jit import jit
 from skkernel._runtime.threads import check_cancelled
-from skkernel._solvers.dual import DualProblem
+from skkernel._solvers.dual import DualProblem, certify
+from skkernel._solvers.start import Hint, Start, start_from
 
-import os
-E = lambda k, d: float(os.environ.get(k, d))
+# With fewer feature values than this, a pass over them all costs next to nothing.
+_MIN_VALUES = 200_000
 _MAX_STAGES = 12
+_MAX_EPOCHS = 30
 
 
-def coordinate_descent(matrix: FeatureMatrix, owners: Array, problem: DualProblem, tol: float, budget: int) -> Array:
-    """Coefficients near the optimum. Variable i has the features of row `owners[i]`.
+def improve_start(
+    kernel: KernelMatrix, problem: DualProblem, start: Start, tol: float, budget: int
+) -> Start:
+    """A better start if `kernel` has explicit features and many rows, or else `start`."""
+    matrix = kernel.base if isinstance(kernel, RepeatedMatrix) else kernel
+    if not isinstance(matrix, FeatureMatrix) or matrix.size < max(
+        4 * matrix.rank, _MIN_VALUES / matrix.rank
+    ):
+        return start
+    owners = kernel.index if isinstance(kernel, RepeatedMatrix) else np.arange(kernel.size)
+    # Features beyond float32's range spoil the result, which is then left unused.
+    with np.errstate(over="ignore", invalid="ignore"):
+        coef = _descend(matrix, owners, problem, start, tol, budget)
+    improved = start_from(kernel, problem, Hint(np.nan_to_num(coef), None))
+    return max(start, improved, key=lambda point: point.objective(problem))
 
-    Each stage holds the features of the variables most likely to move.
-    """
-    target, lower, upper = problem
-    size, capacity = len(target), max(budget // (8 * matrix.rank), 2000)
-    rng = np.random.default_rng(0)
-    coef, weights = np.zeros(size), np.zeros(matrix.rank)
+
+def _descend(
+    matrix: FeatureMatrix,
+    owners: Array,
+    problem: DualProblem,
+    start: Start,
+    tol: float,
+    budget: int,
+) -> Array:
+    """Each stage holds the features of the variables that are most likely to move."""
+    size, capacity = len(owners), max(budget // (8 * matrix.rank), 2000)
+    rng, coef = np.random.default_rng(0), start.coef.copy()
+    support = coef.nonzero()[0]
+    weights = matrix.weights(coef[support], owners[support])
     # The multiplier of Σa = 0, which is the intercept, and Σa itself.
-    balance = np.zeros(2)
-    rows = rng.permutation(size)[: min(max(size // 8, 4 * matrix.rank), capacity)]
-    goal = 0.1 * np.abs(target).mean()
+    balance = np.array([certify(problem, *start).intercept, 0.0])
+    residual, goal = start.residual, np.abs(problem.target).mean() / 10
     for _ in range(_MAX_STAGES):
-        features = matrix.features(owners[rows], out=np.empty((len(rows), matrix.rank), np.float32))
-        before = coef[rows]
-        after = before.copy()
-        _solve_stage(features, problem.subset(rows), after, weights, balance, goal, rng)
-        coef[rows] = after
-        del features
-
-        slack = target - matrix.evaluate(weights)[owners] - balance[0]
-        # How far each variable is from moving; negative where it violates its condition.
-        distance = np.minimum(np.where(coef < upper, -slack, np.inf), np.where(coef > lower, slack, np.inf))
-        n_violators = np.count_nonzero(distance < -goal)
-        if os.environ.get("V"): import time; print(len(rows), goal, n_violators, -distance.min(), (distance<=0).sum(), time.process_time())
-        if n_violators < size * E("NV", .002) and goal < E("GF", 30) * tol:
+        # How far each variable is from moving: negative where it should.
+        slack = residual - balance[0]
+        distance = np.minimum(
+            np.where(coef < problem.upper, -slack, np.inf),
+            np.where(coef > problem.lower, slack, np.inf),
+        )
+        if goal <= 10 * tol and np.count_nonzero(distance < -3 * goal) < size / 500:
             break
-        count = min(int(E("MU", 1.5) * np.count_nonzero(distance <= 0)) + size // 25, capacity, size)
-        rows = np.argpartition(distance, count - 1)[:count]
-        goal = max(goal / 3, 3 * tol)
+        if coef.any():
+            count = min(int(np.sum(distance <= 0)) * 3 // 2 + size // 25, capacity, size)
+            rows = np.argpartition(distance, count - 1)[:count]
+        else:
+            rows = rng.permutation(size)[: min(max(size // 8, 4 * matrix.rank), capacity)]
+        features = matrix.features(owners[rows], np.empty((len(rows), matrix.rank), np.float32))
+        after = coef[rows]
+        _solve_stage(features, problem.subset(rows), after, weights, balance, goal, rng)
+        del features
+        coef[rows] = after
+        residual, goal = (
+            problem.target - matrix.evaluate(weights)[owners],
+            max(goal / 3.2, 3 * tol),
+        )
     return coef
 
 
 def _solve_stage(
-    features: Array, problem: DualProblem, coef: Array, weights: Array, balance: Array, goal: float, rng: np.random.Generator
+    features: Array,
+    problem: DualProblem,
+    coef: Array,
+    weights: Array,
+    balance: Array,
+    goal: float,
+    rng: np.random.Generator,
 ) -> None:
     norms = np.einsum("ij,ij->i", features, features).astype(np.float64)
-    penalty = E("PN", .1) * norms.mean() + 1e-300
+    penalty = 0.1 * norms.mean() + 1e-300
     everyone = np.arange(len(coef))
     active, visits, margin = everyone, 0, np.inf
-    while visits < E("EP", 30) * len(coef):
+    while visits < _MAX_EPOCHS * len(coef):
         check_cancelled()
         order = rng.permutation(active)
-        violation, n_kept = _sweep(features, norms, *problem, coef, weights, balance, penalty, margin, order)
+        violation, n_kept = _sweep(
+            features, norms, *problem, coef, weights, balance, penalty, margin, order
+        )
         visits += len(active) + 100
         if violation <= goal and len(active) == len(coef):
             break
         active, margin = (order[:n_kept], violation) if violation > goal else (everyone, goal)
-    if os.environ.get("V"): print("  epochs", visits / len(coef), violation)
 
 
 @jit
 def _sweep(
-    features: Array, norms: Array, target: Array, lower: Array, upper: Array, coef: Array,
-    weights: Array, balance: Array, penalty: float, margin: float, order: Array,
+    features: Array,
+    norms: Array,
+    target: Array,
+    lower: Array,
+    upper: Array,
+    coef: Array,
+    weights: Array,
+    balance: Array,
+    penalty: float,
+    margin: float,
+    order: Array,
 ) -> tuple[float, int]:
     """Minimise over each variable of `order` in turn.
 

@@ -25,16 +25,12 @@ class Curvature:
     coupling: Array | None
 
     @classmethod
-    def of(
-        cls, loss: LossAt, coupled: bool, remainder: Array | float = 0.0
-    ) -> "Curvature":
+    def of(cls, loss: LossAt, coupled: bool, remainder: Array | float = 0.0) -> "Curvature":
         """The loss's curvature, damped to W (I + remainder·W)⁻¹."""
         coupled = coupled and len(loss.p) > 1
         diagonal = loss.costs * loss.p if coupled else loss.curvature_diagonal()
         diagonal /= 1 + remainder * diagonal
-        return cls(
-            diagonal, diagonal / np.sqrt(diagonal.sum(axis=0)) if coupled else None
-        )
+        return cls(diagonal, diagonal / np.sqrt(diagonal.sum(axis=0)) if coupled else None)
 
     def times(self, change: Array) -> Array:
         product = self.diagonal * change
@@ -46,16 +42,12 @@ class Curvature:
         """How much each row adds to each block."""
         if self.coupling is None:
             return self.diagonal
-        return np.maximum(
-            (self.diagonal - self.coupling**2).sum(axis=0, keepdims=True), 0
-        )
+        return np.maximum((self.diagonal - self.coupling**2).sum(axis=0, keepdims=True), 0)
 
     def scaled(self, factors: Array, rows: Array | slice = slice(None)) -> "Curvature":
         """The given rows, each multiplied by its factor for each block."""
         factors = factors[:, rows]
-        coupling = (
-            None if self.coupling is None else self.coupling[:, rows] * np.sqrt(factors)
-        )
+        coupling = None if self.coupling is None else self.coupling[:, rows] * np.sqrt(factors)
         return Curvature(self.diagonal[:, rows] * factors, coupling)
 
     def blocks(self, features: Array) -> Array:
@@ -72,9 +64,7 @@ class Curvature:
         jobs = [
             (score, rows[part])
             for score, rows in enumerate(map(np.flatnonzero, self.diagonal))
-            for part in slices(
-                len(rows), min(max(len(rows) // 4 + 1, width, 512), 8192)
-            )
+            for part in slices(len(rows), min(max(len(rows) // 4 + 1, width, 512), 8192))
         ]
         cost = GRAM_COST * np.count_nonzero(self.diagonal) * width**2
         for batch in slices(len(jobs), 8):
@@ -84,7 +74,7 @@ class Curvature:
         if self.coupling is None:
             return blocks
 
-        coupling, order = self.coupling.T, len(blocks) * width
+        coupling, order = self.coupling.T.astype(features.dtype), len(blocks) * width
 
         def coupled_gram(rows: Array) -> Array:
             stacked = (coupling[rows, :, None] * features[rows, None, :]).reshape(len(rows), order)
@@ -111,9 +101,7 @@ class Hessian:
         intercepts = np.flatnonzero(penalty == 0)
         if len(intercepts) > 1:
             # Softmax ignores a shift of all intercepts; give that direction curvature.
-            blocks[0, intercepts[:, None], intercepts] += blocks[
-                0, intercepts, intercepts
-            ].min()
+            blocks[0, intercepts[:, None], intercepts] += blocks[0, intercepts, intercepts].min()
         diagonal = np.arange(order)
         blocks[:, diagonal, diagonal] += penalty.ravel()
         self.factors = parallel_map(
@@ -124,9 +112,7 @@ class Hessian:
         if not rhs.size:
             return rhs
         parts = zip(self.factors, rhs.reshape(len(self.factors), -1), strict=True)
-        return np.concatenate([cholesky_solve(*part) for part in parts]).reshape(
-            rhs.shape
-        )
+        return np.concatenate([cholesky_solve(*part) for part in parts]).reshape(rhs.shape)
 
 
 def centred(direction: Array) -> Array:

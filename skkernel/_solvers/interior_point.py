@@ -98,9 +98,7 @@ def _view(vector: cvxopt.matrix) -> Array:
 def _operator(forward: Solve, backward: Solve) -> Callable:
     """A linear map in cvxopt's form: v := alpha·op(u) + beta·v."""
 
-    def apply(
-        u: Any, v: Any, alpha: float = 1.0, beta: float = 0.0, trans: str = "N"
-    ) -> None:
+    def apply(u: Any, v: Any, alpha: float = 1.0, beta: float = 0.0, trans: str = "N") -> None:
         product, out = (forward if trans == "N" else backward)(_view(u)), _view(v)
         out[:] = alpha * product + beta * out if beta else alpha * product
 
@@ -117,9 +115,7 @@ def interior_point(
     """
     size = kernel.size
     system: _LowRankSystem | _DenseSystem = (
-        _LowRankSystem(kernel.factor())
-        if low_rank
-        else _DenseSystem(kernel.block(np.arange(size)))
+        _LowRankSystem(kernel.factor()) if low_rank else _DenseSystem(kernel.block(np.arange(size)))
     )
     # cvxopt starts from slacks near 1 and has absolute tolerances, so it solves for
     # x = a / unit, with the objective in units of the target.
@@ -136,9 +132,7 @@ def interior_point(
         inverse = _view(scaling["di"]).copy()
         stiffness = inverse**2
         # Slack over multiplier, or its inverse, vanishes in step with the gap.
-        stopping.report(
-            np.median(1 / np.maximum(stiffness, 1 / stiffness)), _RELATIVE_GAP
-        )
+        stopping.report(np.median(1 / np.maximum(stiffness, 1 / stiffness)), _RELATIVE_GAP)
         try:
             solve = system.factorise((stiffness[:size] + stiffness[size:]) / curvature)
         except LinAlgError as error:
@@ -162,9 +156,7 @@ def interior_point(
         result = cvxopt.solvers.coneqp(
             P=_operator(quadratic, quadratic),
             q=cvxopt.matrix(-problem.target / height),
-            G=_operator(
-                lambda x: np.concatenate([x, -x]), lambda z: z[:size] - z[size:]
-            ),
+            G=_operator(lambda x: np.concatenate([x, -x]), lambda z: z[:size] - z[size:]),
             h=cvxopt.matrix(np.concatenate([problem.upper, -problem.lower]) / unit),
             A=_operator(np.sum, lambda y: y),
             b=cvxopt.matrix(0.0),

@@ -53,8 +53,11 @@ class _Descent:
     rounds: int = 0
     decrease: float = np.inf
 
-    def run(self, multiply: Product, goal: Callable[[float], float]) -> None:
-        """Take rounds until one gains less than `goal(objective)`, or none gains anything."""
+    def run(self, multiply: Product, margin: float, least_share: float = 0.0) -> None:
+        """Take rounds until one gains too little, or many gain nothing.
+
+        Too little is `margin` times the gap aimed for, or `least_share` of the objective.
+        """
         steps: deque[Function] = deque(maxlen=_STEPS_KEPT)
         reviewed_objective, reviewed_decrease = np.inf, self.at.objective
         while self.rounds < self.stopping.max_iter:
@@ -63,14 +66,16 @@ class _Descent:
             steps.append(Function(coef, intercept, multiply(coef)))
             self.at, self.decrease = minimise_over(steps, self.loss, self.at)
             self.rounds += 1
-            self.stopping.report(self.decrease, self.rule.target(self.at.objective))
-            if not self.decrease > goal(self.at.objective):
+            target = self.rule.target(self.at.objective)
+            self.stopping.report(self.decrease, target)
+            goal = max(margin * target, least_share * self.at.objective)
+            if not self.decrease > goal:
                 return
             if self.rounds % _ROUNDS_PER_REVIEW == 0:
                 if self.at.objective > reviewed_objective * (1 - 1e-9):
                     return
                 # At this rate, would as many rounds again be enough?
-                if self.decrease**2 > reviewed_decrease * goal(self.at.objective):
+                if self.decrease**2 > reviewed_decrease * goal:
                     self.precondition.strengthen()
                 reviewed_objective, reviewed_decrease = self.at.objective, self.decrease
 
@@ -87,9 +92,7 @@ class _Descent:
             change += balancing_shift(loss.total_curvature(), excess)
         dual = loss.dual_point(change)
         difference = np.zeros_like(coef) if dual is None else dual.coef - coef
-        smoothed, smoothed_difference = np.split(
-            multiply(np.vstack([coef, difference])), 2
-        )
+        smoothed, smoothed_difference = np.split(multiply(np.vstack([coef, difference])), 2)
         self.rescore(smoothed)
         to_zero = abs(self.at.objective)  # α = 0 is always feasible
         if dual is None:
@@ -124,16 +127,13 @@ class KernelLogisticSolver:
         )
         descent = self._descent(loss, start, stopping, rough)
         if is_large:
-            descent.run(
-                self.low_rank.product, lambda objective: _STAND_IN_GAIN * objective
-            )
+            descent.run(self.low_rank.product, 1.0, _STAND_IN_GAIN)
             descent.rescore(self._product(rough)(descent.at.function.coef))
 
         margin, least_gap, fruitless_checks = 0.5, np.inf, 0
         while True:
             descent.run(
-                self._product(rough),
-                lambda objective, m=margin: m * descent.rule.target(objective),
+                self._product(rough), lambda objective, m=margin: m * descent.rule.target(objective)
             )  # type: ignore[misc]
             gap = descent.gap(self._product(False, keep=not rough))
             function, objective = descent.at.function, descent.at.objective
@@ -142,55 +142,33 @@ class KernelLogisticSolver:
             else:
                 fruitless_checks, rough = fruitless_checks + 1, False
                 descent.precondition.strengthen()
-            target, is_last = (
-                descent.rule.target(objective),
-                descent.rounds >= stopping.max_iter,
-            )
+            target, is_last = (descent.rule.target(objective), descent.rounds >= stopping.max_iter)
             if gap <= target or is_last or fruitless_checks > _MAX_FRUITLESS_CHECKS:
                 status = descent.rule.outcome(
                     gap, objective, Status.MAX_ITER if is_last else Status.STALLED
                 )
                 return LogisticSolution(
-                    function.coef,
-                    function.intercept[:, 0],
-                    gap / objective,
-                    status,
-                    descent.rounds,
+                    function.coef, function.intercept[:, 0], gap / objective, status, descent.rounds
                 )
             # The gap is about proportional to the last round's gain.
             margin = min(margin, max(descent.decrease / gap / 3, 1e-4 * margin))
 
     def _descent(
-        self,
-        loss: LogisticLoss,
-        start: LogisticSolution | None,
-        stopping: Stopping,
-        rough: bool,
+        self, loss: LogisticLoss, start: LogisticSolution | None, stopping: Stopping, rough: bool
     ) -> _Descent:
         matrix, n_scores = self.matrix, loss.n_scores
         zeros = np.zeros((n_scores, matrix.size))
-        functions = [
-            Function(zeros, loss.best_intercept()[:, None] * self.fit_intercept, zeros)
-        ]
+        functions = [Function(zeros, loss.best_intercept()[:, None] * self.fit_intercept, zeros)]
         if start is not None:
             intercept = start.intercept[:, None] * self.fit_intercept
-            functions.append(
-                Function(start.coef, intercept, self._product(rough)(start.coef))
-            )
-        at = min(
-            (Iterate(loss, function) for function in functions),
-            key=lambda at: at.objective,
-        )
+            functions.append(Function(start.coef, intercept, self._product(rough)(start.coef)))
+        at = min((Iterate(loss, function) for function in functions), key=lambda at: at.objective)
 
         # A Hessian may cost as much as a round. In nanoseconds a row:
         if isinstance(matrix, LinearMatrix):
             round_cost = n_scores * (60 + matrix.row_cost)
         else:
-            round_cost = (
-                60 * n_scores
-                + matrix.size * (0.1 + 0.01 * n_scores)
-                + 2e5 / matrix.size
-            )
+            round_cost = 60 * n_scores + matrix.size * (0.1 + 0.01 * n_scores) + 2e5 / matrix.size
         preconditioner = Preconditioner(
             self.low_rank,
             round_cost,
@@ -210,9 +188,7 @@ class KernelLogisticSolver:
             return self._watching_curvature(SymmetricProduct(matrix, 0), 1.0)
         if rough not in self._stored:
             self._stored.clear()
-            product = SymmetricProduct(
-                matrix.rough() if rough else matrix, self.budget * 2 // 3
-            )
+            product = SymmetricProduct(matrix.rough() if rough else matrix, self.budget * 2 // 3)
             self._stored[rough] = self._watching_curvature(
                 product, matrix.float32_error if rough else 1.0
             )

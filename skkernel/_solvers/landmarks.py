@@ -25,20 +25,14 @@ def sample_quota(n_landmarks: int, n_classes: int) -> int:
 
 
 def choose_landmarks(
-    matrix: ComputedMatrix,
-    targets: Array,
-    weights: Array,
-    count: int,
-    rng: np.random.Generator,
+    matrix: ComputedMatrix, targets: Array, weights: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """`count` rows, and a map W with W K Wᵀ = I on them.
 
     `targets` has a row of booleans for each class, or one row of values to regress on.
     """
     require_memory(
-        8 * count * (2 * matrix.size + 6 * count),
-        f"n_components={count}",
-        "Lower n_components.",
+        8 * count * (2 * matrix.size + 6 * count), f"n_components={count}", "Lower n_components."
     )
     low_rank = PivotedCholesky(matrix, rng, "n_components")
     low_rank.reserve(count)
@@ -49,9 +43,7 @@ def choose_landmarks(
         old = low_rank.rank
         n_new = min(count - old, max(old // 4, 2), _MAX_BLOCK)
         misfit = np.square(errors).sum(axis=0)
-        drawn = low_rank.draw(
-            _DRAWS_PER_LANDMARK * n_new, weights * (misfit + misfit.mean() / 10)
-        )
+        drawn = low_rank.draw(_DRAWS_PER_LANDMARK * n_new, weights * (misfit + misfit.mean() / 10))
         rows = low_rank.unexplained(drawn)
         best = _most_helpful(rows, errors, weights, n_new)
         low_rank.eliminate(drawn[best], rows[best])
@@ -74,9 +66,7 @@ def choose_landmarks(
             errors *= (errors > 0) == targets  # beyond a label is not an error
 
     # Once the kernel's rank is spent, further rows add nothing and get no coefficient.
-    spare = np.setdiff1d(np.arange(matrix.size), low_rank.pivots)[
-        : count - low_rank.rank
-    ]
+    spare = np.setdiff1d(np.arange(matrix.size), low_rank.pivots)[: count - low_rank.rank]
     whitener = np.zeros((max(low_rank.rank, 1), count))
     if low_rank.rank:
         lower = np.tril(low_rank.factor[:, low_rank.pivots].T)

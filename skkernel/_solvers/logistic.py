@@ -49,8 +49,4 @@ class GapRule:
 
     def outcome(self, gap: float, objective: float, otherwise: Status) -> Status:
         """The status of a solve that can go no further."""
-        return (
-            Status.CONVERGED
-            if gap <= self._gap(objective, self.least_cost)
-            else otherwise
-        )
+        return Status.CONVERGED if gap <= self._gap(objective, self.least_cost) else otherwise

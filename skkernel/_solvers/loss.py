@@ -13,7 +13,6 @@ import numpy as np
 from skkernel._kernels.linalg import solve_semidefinite
 from skkernel._kernels.points import Array
 
-
 #: The score of a class without weight: finite, lowest, and of probability zero.
 IMPOSSIBLE = -1e30
 
@@ -115,9 +114,7 @@ class LossAt:
         """α = −gradient − W·change, or None if that would make a probability negative."""
         change = np.broadcast_to(change, self.p.shape)
         mean = (self.p * change).sum(axis=0)
-        growth = (
-            change - mean if len(self.p) > 1 else np.stack([-mean, change[0] - mean])
-        )
+        growth = change - mean if len(self.p) > 1 else np.stack([-mean, change[0] - mean])
         if not growth.min() > -1:
             return None
         coef = -self.gradient - self.curvature_times(change)

@@ -23,8 +23,8 @@ _NEGLIGIBLE = 0.03
 _CLASSES_IN_DOUBT = 3
 # Coupling the classes saves enough rounds to be worth this multiple of the effort.
 _COUPLING_WORTH = 3
-import os
-_COPY_COST = float(os.environ.get('CC', 2))
+# Nanoseconds that a row's one value of the factor spends being computed and copied.
+_COPY_COST = 2.0
 
 
 class NewtonStep(NamedTuple):
@@ -51,21 +51,13 @@ class Preconditioner:
         self.age = 0
 
     def strengthen(self) -> None:
-        self.effort, self.dtype, self.formed_at = (
-            min(4 * self.effort, 1e12),
-            np.float64,
-            None,
-        )
+        self.effort, self.dtype, self.formed_at = (min(4 * self.effort, 1e12), np.float64, None)
 
     def __call__(self, at: Iterate) -> NewtonStep:
         if self._is_stale(at):
             self._form(at)
         self.age += 1
-        coef, factor, remainder = (
-            at.function.coef,
-            self.low_rank.factor,
-            self.low_rank.remainder,
-        )
+        coef, factor, remainder = (at.function.coef, self.low_rank.factor, self.low_rank.remainder)
         gradient = coef + at.loss.gradient
         damped = gradient - self.curvature.times(remainder * gradient)
         rhs = -product(damped, factor.T)
@@ -82,23 +74,21 @@ class Preconditioner:
         if self.formed_at is None:
             return True
         weights = at.loss.curvature_diagonal()
-        return (
-            np.vdot(weights, np.abs(at.scores - self.formed_at)) * self.age
-            > weights.sum()
-        )
+        return np.vdot(weights, np.abs(at.scores - self.formed_at)) * self.age > weights.sum()
 
     def _form(self, at: Iterate) -> None:
         low_rank, (n_scores, size) = self.low_rank, at.scores.shape
         # The rank r at which r² for the Gram matrix and r for the copies use the effort.
         effort = self.effort / min(n_scores, _CLASSES_IN_DOUBT)
-        affordable = ((_COPY_COST**2 + 4 * GRAM_COST * effort) ** 0.5 - _COPY_COST) / (2 * GRAM_COST)
+        affordable = ((_COPY_COST**2 + 4 * GRAM_COST * effort) ** 0.5 - _COPY_COST) / (
+            2 * GRAM_COST
+        )
         # The factor, and a copy of it with the intercept's column, share the budget.
         rank = int(min(affordable, size, self.budget / (16 * size)))
         low_rank.extend(rank, at.loss.curvature_diagonal().sum(axis=0))
         order = n_scores * (low_rank.rank + 1)
         coupled = (
-            GRAM_COST * order**2 < _COUPLING_WORTH * self.effort
-            and 32 * order**2 < self.budget
+            GRAM_COST * order**2 < _COUPLING_WORTH * self.effort and 32 * order**2 < self.budget
         )
 
         curvature = Curvature.of(at.loss, coupled, low_rank.remainder)
@@ -111,7 +101,5 @@ class Preconditioner:
         self.curvature = curvature.scaled(strengths >= negligible)
         features = np.ones((size, low_rank.rank + self.fit_intercept), self.dtype)
         features[:, : low_rank.rank] = low_rank.factor.T
-        self.hessian = Hessian(
-            self.curvature.blocks(features), n_scores, self.fit_intercept
-        )
+        self.hessian = Hessian(self.curvature.blocks(features), n_scores, self.fit_intercept)
         self.formed_at, self.age = at.scores, 0

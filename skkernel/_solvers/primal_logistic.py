@@ -19,13 +19,16 @@ from skkernel._solvers.loss import balancing_shift
 from skkernel._solvers.result import Status, Stopping
 from skkernel._solvers.row_sums import LOSS_COST, Data, derivatives, dual_sums, sampled_hessian
 
-import os
-E = lambda k, d: float(os.environ.get(k, d))
 _STEPS_KEPT = 20
-_ROWS_PER_WEIGHT = E("RW", 20)
+_ROWS_PER_WEIGHT = 20
 _MAX_COUPLED_ORDER = 3000
 _MAX_FRUITLESS_ROUNDS = 30
-_THINNING = 8
+# A round that divides the error by less than this counts as slow.
+_FAST_PROGRESS = 20
+# A large problem starts on one row in so many, until a round gains only this share.
+_THINNING, _THINNED_GAIN = 8, 2e-3
+# Float32 resolves the Hessian's least eigenvalue, one, if its trace is below this.
+_MAX_ROUGH_TRACE = 2e6
 
 
 class _Iterate:
@@ -44,7 +47,10 @@ class _Iterate:
 class _QuasiNewton:
     """Takes the rounds. It forms a Hessian anew once slow rounds have cost as much."""
 
-    def __init__(self, data: Data, n_scores: int, fit_intercept: bool) -> None:
+    def __init__(
+        self, data: Data, n_scores: int, fit_intercept: bool, largest_diagonal: float
+    ) -> None:
+        self.largest_diagonal = largest_diagonal
         self.data, self.n_scores, self.fit_intercept = data, n_scores, fit_intercept
         self.width = data.matrix.rank + fit_intercept
         self.history: deque[tuple[Array, Array]] = deque(maxlen=_STEPS_KEPT)
@@ -62,7 +68,7 @@ class _QuasiNewton:
         change = (following.gradient - at.gradient)[:, : self.width]
         if np.vdot(step, change) > 0:
             self.history.append((step, change))
-        if following.error > at.error / E("SL", 20):
+        if following.error > at.error / _FAST_PROGRESS:
             self.wasted += self._pass_cost(data)
             self.ever_wasted += self._pass_cost(data)
         return following
@@ -74,23 +80,39 @@ class _QuasiNewton:
     def _form_hessian(self, at: _Iterate) -> None:
         data, order = self.data, self.n_scores * self.width
         # A Hessian may cost a few passes, and more as rounds keep being slow.
-        effort = E("EF", 1) * self._pass_cost(data) + self.ever_wasted / E("EW", 4)
-        n_coupled_rows = min(E("RC", 4) * order, data.size)
-        coupled = self.n_scores > 1 and order <= _MAX_COUPLED_ORDER and GRAM_COST * n_coupled_rows * order**2 < E("PC", 4) * effort
+        effort = self._pass_cost(data) + self.ever_wasted / 4
+        n_coupled_rows: float = min(4 * order, data.size)
+        coupled = (
+            self.n_scores > 1
+            and order <= _MAX_COUPLED_ORDER
+            and GRAM_COST * n_coupled_rows * order**2 < 4 * effort
+        )
         if coupled:
-            totals, row_cost, n_rows = np.trace(at.curvature)[None], GRAM_COST * order**2, n_coupled_rows
+            totals, row_cost, n_rows = (
+                np.trace(at.curvature)[None],
+                GRAM_COST * order**2,
+                n_coupled_rows,
+            )
         else:
-            totals, row_cost, n_rows = at.curvature.diagonal(), GRAM_COST * order * self.width, _ROWS_PER_WEIGHT * self.width
+            totals, row_cost, n_rows = (
+                at.curvature.diagonal(),
+                GRAM_COST * order * self.width,
+                _ROWS_PER_WEIGHT * self.width,
+            )
         row_cost += data.matrix.feature_cost + 3 * order
         n_rows = min(max(n_rows, effort / row_cost), data.size)
         # With rows to spare, scoring them all would cost more than the Hessian itself.
         scored = data.thinned(max(int(data.size / (10 * n_rows)), 1))
         quantum = totals / n_rows / (1e6 if n_rows == data.size else 1) + 1e-300
-        (blocks,) = scored.sum(partial(sampled_hessian, at.weights, coupled, quantum, self.fit_intercept))
+        rough = (
+            totals.min() > 1e-6 and totals.max() * max(self.largest_diagonal, 1) < _MAX_ROUGH_TRACE
+        )
+        (blocks,) = scored.sum(
+            partial(sampled_hessian, at.weights, coupled, quantum, self.fit_intercept, rough)
+        )
         self.hessian = Hessian(blocks, self.n_scores, self.fit_intercept)
-        self.hessian_cost, self.wasted = E("HC", 1) * (n_rows * row_cost + self._pass_cost(scored) / 2), 0.0
+        self.hessian_cost, self.wasted = (n_rows * row_cost + self._pass_cost(scored) / 2, 0.0)
         self.history.clear()
-        if os.environ.get("V"): print("hessian", coupled, n_rows, self.hessian_cost / self._pass_cost(data))
 
     def _inverse_hessian_times(self, gradient: Array) -> Array:
         """The two loops of L-BFGS, around a solve with the sampled Hessian."""
@@ -99,7 +121,7 @@ class _QuasiNewton:
             shares.append(np.vdot(step, vector) / np.vdot(step, change))
             vector -= shares[-1] * change
         vector = centred(self.hessian.solve(vector))
-        if self.history and (len(self.hessian.factors) > 1 or E("SC", 0)):
+        if self.history and len(self.hessian.factors) > 1:
             # Separate blocks misjudge the scale; the last step measures by how much.
             step, change = self.history[-1]
             vector *= np.vdot(step, change) / np.vdot(change, self.hessian.solve(change))
@@ -120,18 +142,25 @@ class _QuasiNewton:
 
 
 def solve_primal_logistic(
-    data: Data, cold: Array, warm: Array | None, fit_intercept: bool, rule: GapRule, stopping: Stopping
+    data: Data,
+    cold: Array,
+    warm: Array | None,
+    fit_intercept: bool,
+    rule: GapRule,
+    stopping: Stopping,
 ) -> LogisticSolution:
     """Solve from the better of the weights `cold` and `warm`."""
-    method = _QuasiNewton(data, len(cold), fit_intercept)
-    is_large = data.size > E("LG", 10) * _THINNING * method.width
+    method = _QuasiNewton(data, len(cold), fit_intercept, rule.largest_diagonal)
+    is_large = data.size > 10 * _THINNING * method.width
     first = data.thinned(_THINNING) if is_large and warm is None else data
-    starts = [_Iterate(first, weights, fit_intercept) for weights in (cold, warm) if weights is not None]
+    starts = [
+        _Iterate(first, weights, fit_intercept) for weights in (cold, warm) if weights is not None
+    ]
     at = min(starts, key=lambda start: start.objective)
     if first is not data:
         for _ in range(_STEPS_KEPT):
             previous, at = at, method.round(first, at)
-            if previous.objective - at.objective < E("TG", 2e-3) * at.objective:
+            if previous.objective - at.objective < _THINNED_GAIN * at.objective:
                 break
         method.history.clear()
         method.wasted = method.hessian_cost
@@ -141,7 +170,6 @@ def solve_primal_logistic(
     while True:
         check_cancelled()
         previous, at, n_iter = at, method.round(data, at), n_iter + 1
-        if os.environ.get("V"): print(n_iter, at.objective, at.error)
         stopping.report(at.error, rule.target(at.objective))
         fruitless_rounds += 1
         if at.error < least_error / 2 or at.objective < previous.objective * (1 - 1e-9):
@@ -151,12 +179,18 @@ def solve_primal_logistic(
         if at.error <= rule.target(at.objective) or gives_up:
             gap = _gap(data, at)
             if gap <= rule.target(at.objective) or gives_up:
-                status = rule.outcome(gap, at.objective, Status.MAX_ITER if is_last else Status.STALLED)
-                return LogisticSolution(at.weights[:, :-1], at.weights[:, -1], gap / at.objective, status, n_iter)
+                status = rule.outcome(
+                    gap, at.objective, Status.MAX_ITER if is_last else Status.STALLED
+                )
+                return LogisticSolution(
+                    at.weights[:, :-1], at.weights[:, -1], gap / at.objective, status, n_iter
+                )
 
 
 def _gap(data: Data, at: _Iterate) -> float:
     """The gap to the dual point −loss′, shifted so that it sums to zero."""
-    dual_weights, divergence = dual_sums(data, at.weights, balancing_shift(at.curvature, -at.gradient[:, -1]))
+    dual_weights, divergence = dual_sums(
+        data, at.weights, balancing_shift(at.curvature, -at.gradient[:, -1])
+    )
     gap = np.square(at.weights - dual_weights)[:, :-1].sum() / 2 + divergence
     return float(min(gap, at.objective))  # the latter is the gap to α = 0

@@ -85,22 +85,35 @@ def _dual_terms(shift: Array, at: LossAt) -> tuple[Array, Sums]:
 
 
 def _scan(
-    weights: Array, terms: Callable[[LossAt], tuple[Array, Sums]], matrix: FeatureMatrix, loss: LogisticLoss
+    weights: Array,
+    terms: Callable[[LossAt], tuple[Array, Sums]],
+    matrix: FeatureMatrix,
+    loss: LogisticLoss,
 ) -> Sums:
     """One pass. `terms` gives values to sum against (z, 1), and sums of its own."""
     coef = matrix.to_basis(weights[:, :-1])
 
     def on_chunk(part: slice) -> Sums:
         basis = matrix.basis(part)
-        values, others = terms(LossAt(loss[part], np.add((basis @ coef.T).T, weights[:, -1:], order="C")))
+        values, others = terms(
+            LossAt(loss[part], np.add((basis @ coef.T).T, weights[:, -1:], order="C"))
+        )
         return [values @ basis, values.sum(axis=1), *others]
 
-    on_basis, on_ones, *others = matrix.sum_chunks(on_chunk, add, matrix.size, LOSS_COST * len(coef))
+    on_basis, on_ones, *others = matrix.sum_chunks(
+        on_chunk, add, matrix.size, LOSS_COST * len(coef)
+    )
     return [np.column_stack([matrix.whiten(on_basis), on_ones]), *others]
 
 
 def sampled_hessian(
-    weights: Array, coupled: bool, quantum: Array, fit_intercept: bool, matrix: FeatureMatrix, loss: LogisticLoss
+    weights: Array,
+    coupled: bool,
+    quantum: Array,
+    fit_intercept: bool,
+    rough: bool,
+    matrix: FeatureMatrix,
+    loss: LogisticLoss,
 ) -> Sums:
     """The blocks of the loss's Hessian, from a row for each `quantum` of curvature."""
     scores = np.add(matrix.evaluate(weights[:, :-1]), weights[:, -1:], order="C")
@@ -110,8 +123,10 @@ def sampled_hessian(
     factors = np.divide(1.0, chances, out=np.zeros_like(chances), where=drawn)
     rows = np.flatnonzero(drawn.any(axis=0))
 
+    matrix, dtype = (matrix.rough_whitening(), np.float32) if rough else (matrix, np.float64)
+
     def blocks(part: slice) -> Array:
-        features = np.ones((len(rows[part]), matrix.rank + fit_intercept))
+        features = np.ones((len(rows[part]), matrix.rank + fit_intercept), dtype)
         matrix.features(rows[part], out=features[:, : matrix.rank])
         return curvature.scaled(factors, rows[part]).blocks(features)
 

@@ -25,6 +25,8 @@ from skkernel._solvers.working_set import WorkingSet
 # row taking part. Precision that the other rows will upset is wasted.
 _COMPUTED_REDUCTION, _CACHED_REDUCTION, _ACTIVE_REDUCTION = 0.3, 0.05, 0.005
 _SHRINK_BELOW = 0.4
+# A problem of this size is solved outright in less time than a few rounds' Python.
+_TINY = 160
 # Nanoseconds: the Python in a round, and the least saving that is worth a subset.
 _ROUND_COST, _SUBSET_COST = 3e4, 1e5
 _MAX_FRUITLESS_CHECKS = 4
@@ -45,9 +47,12 @@ class _Descent:
     def exhausted(self) -> bool:
         return self.rounds >= self.stopping.max_iter or self.work >= self.work_limit
 
-    def run(self, kernel: KernelMatrix, problem: DualProblem, coef: Array, residual: Array, goal: float) -> None:
+    def run(
+        self, kernel: KernelMatrix, problem: DualProblem, coef: Array, residual: Array, goal: float
+    ) -> None:
         """Move `coef` and `residual` in place until the violation is within `goal`."""
         working = WorkingSet(problem, coef, residual, self.max_block, kernel.keeps_values)
+        is_tiny = kernel.size <= _TINY
         while not self.exhausted:
             highest, lowest = extremes(problem.lower, problem.upper, coef, residual)
             violation = highest - lowest
@@ -55,7 +60,7 @@ class _Descent:
                 return
             self.stopping.report(violation, self.stopping.tol)
             n_active, n_wanted = working.survey(highest, lowest)
-            all_active = n_active <= min(1.5 * n_wanted, self.max_block)
+            all_active = is_tiny or n_active <= min(1.5 * n_wanted, self.max_block)
             shrink = (
                 self.shrinking
                 and not all_active
@@ -63,7 +68,7 @@ class _Descent:
                 and (kernel.size - n_active) * n_wanted * kernel.cost > _SUBSET_COST
             )
             if all_active or shrink:
-                rows, reduction = working.active_rows(), _ACTIVE_REDUCTION
+                rows, reduction = (working.active_rows(), 0.0 if is_tiny else _ACTIVE_REDUCTION)
             else:
                 rows = working.chosen_rows()
                 reduction = _CACHED_REDUCTION if kernel.keeps_values else _COMPUTED_REDUCTION
@@ -71,10 +76,24 @@ class _Descent:
             before = coef[rows]
             if shrink:
                 after = before.copy()
-                self.run(kernel.subset(rows), problem.subset(rows), after, residual[rows], max(goal, reduction * violation))
+                self.run(
+                    kernel.subset(rows),
+                    problem.subset(rows),
+                    after,
+                    residual[rows],
+                    max(goal, reduction * violation),
+                )
                 coef[rows] = after
             else:
-                steps = optimise_block(kernel.block(rows), rows, problem.lower, problem.upper, coef, residual, max(goal / 2, reduction * violation))
+                steps = optimise_block(
+                    kernel.block(rows),
+                    rows,
+                    problem.lower,
+                    problem.upper,
+                    coef,
+                    residual,
+                    max(goal / 2, reduction * violation),
+                )
                 self.rounds += 1
                 self.work += _ROUND_COST + len(rows) * (0.7 * steps + kernel.cost * len(rows))
             change = coef[rows] - before
@@ -86,14 +105,23 @@ class _Descent:
 
 
 def solve_smo(
-    kernel: KernelMatrix, problem: DualProblem, start: Start, stopping: Stopping,
-    shrinking: bool, work_limit: float, budget: int,
+    kernel: KernelMatrix,
+    problem: DualProblem,
+    start: Start,
+    stopping: Stopping,
+    shrinking: bool,
+    work_limit: float,
+    budget: int,
 ) -> DualSolution:
     """Solve from `start`, or stall after work that would take `work_limit` nanoseconds."""
     # A block takes at most an eighth of the budget. Larger ones than 4096 only miss the cache.
-    descent = _Descent(stopping, shrinking, work_limit, min(max(int(sqrt(budget / 64)), 1024), 4096))
+    descent = _Descent(
+        stopping, shrinking, work_limit, min(max(int(sqrt(budget / 64)), 1024), 4096)
+    )
     coef, residual = start.coef.copy(), start.residual.copy()
-    rough = kernel.float32_error < np.inf and kernel.float32_suffices((problem.upper - problem.lower).mean(), stopping.tol)
+    rough = kernel.float32_error < np.inf and kernel.float32_suffices(
+        (problem.upper - problem.lower).mean(), stopping.tol
+    )
     goal, least_violation, fruitless_checks = stopping.tol, np.inf, 0
     while True:
         if rough:

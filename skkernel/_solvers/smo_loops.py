@@ -20,9 +20,7 @@ def _ordered(bits: int) -> int:
 
 
 @jit
-def extremes(
-    lower: Array, upper: Array, coef: Array, residual: Array
-) -> tuple[float, float]:
+def extremes(lower: Array, upper: Array, coef: Array, residual: Array) -> tuple[float, float]:
     """The highest residual that can rise, and the lowest that can fall."""
     highest = lowest = _ordered(np.float64(-np.inf).view(np.int64))
     for i in range(len(coef)):
@@ -30,9 +28,9 @@ def extremes(
         falling = np.float64(-residual[i] if coef[i] > lower[i] else -np.inf)
         highest = max(highest, _ordered(rising.view(np.int64)))
         lowest = max(lowest, _ordered(falling.view(np.int64)))
-    return np.int64(_ordered(highest)).view(np.float64), -np.int64(
-        _ordered(lowest)
-    ).view(np.float64)
+    return np.int64(_ordered(highest)).view(np.float64), -np.int64(_ordered(lowest)).view(
+        np.float64
+    )
 
 
 @jit
@@ -43,13 +41,7 @@ def _key(value: float, position: int) -> int:
 
 @jit
 def optimise_block(
-    block: Array,
-    rows: Array,
-    lower: Array,
-    upper: Array,
-    coef: Array,
-    residual: Array,
-    goal: float,
+    block: Array, rows: Array, lower: Array, upper: Array, coef: Array, residual: Array, goal: float
 ) -> int:
     """Second-order SMO on `coef[rows]`, whose kernel matrix is `block`.
 

@@ -17,38 +17,40 @@ class Start(NamedTuple):
     coef: Array
     residual: Array
 
+    def objective(self, problem: DualProblem) -> float:
+        """The dual objective, as a maximum."""
+        return self.coef @ (problem.target + self.residual) / 2
+
+
+class Hint(NamedTuple):
+    """The solution of a problem whose bounds were about `1 / ratio` times the new ones."""
+
+    coef: Array
+    #: Its residual, if that was on the same matrix. Then only changes cost work.
+    residual: Array | None
+    ratio: float = 1.0
+
 
 def cold_start(problem: DualProblem) -> Start:
     return Start(np.zeros(len(problem.target)), problem.target)
 
 
-def warm_start(
-    kernel: KernelMatrix,
-    problem: DualProblem,
-    coef: Array,
-    residual: Array | None = None,
-    ratio: float = 1.0,
-) -> Start:
-    """Start from `coef`, which solved a problem with bounds `1 / ratio` times these.
-
-    With its `residual` on this same matrix, only the rows that must change cost work.
-    """
-    scaled = ratio * coef
-    bounds = np.where(coef > 0, problem.upper, problem.lower)
-    is_bound = (coef != 0) & (np.abs(scaled - bounds) <= _ROUNDING * np.abs(scaled))
+def start_from(kernel: KernelMatrix, problem: DualProblem, hint: Hint | None) -> Start:
+    if hint is None:
+        return cold_start(problem)
+    ratio, scaled = hint.ratio, hint.ratio * hint.coef
+    bounds = np.where(scaled > 0, problem.upper, problem.lower)
+    is_bound = (scaled != 0) & (np.abs(scaled - bounds) <= _ROUNDING * np.abs(scaled))
     if ratio > 1 and not is_bound.any():
-        scaled, ratio = coef, 1.0  # no bound held it back, so it is the solution still
+        ratio, scaled = 1.0, hint.coef  # no bound held it back, so it still solves
     else:
         scaled[is_bound] = bounds[is_bound]
-    start = problem.feasible(scaled)
-    if residual is None:
-        residual = problem.target - kernel.apply(start)
+    coef = problem.feasible(scaled)
+    if hint.residual is None:
         # On other data or another kernel, an old solution may be worse than none.
-        is_better = start @ (problem.target + residual) > 0
-        return Start(start, residual) if is_better else cold_start(problem)
-    change = start - scaled
+        start = Start(coef, problem.target - kernel.apply(coef))
+        return start if start.objective(problem) > 0 else cold_start(problem)
+    change = coef - scaled
     change[np.abs(change) <= _ROUNDING * np.abs(scaled)] = 0.0
-    return Start(
-        start,
-        problem.target - ratio * (problem.target - residual) - kernel.apply(change),
-    )
+    smoothed = ratio * (problem.target - hint.residual) + kernel.apply(change)
+    return Start(coef, problem.target - smoothed)

@@ -54,9 +54,7 @@ def minimise_over(
         moves = [(mix @ _flat(part)).reshape(part.shape[1:]) for part in basis]
         for length in 0.25 ** np.arange(20):
             parts = zip(at.function, moves, strict=True)
-            trial = Iterate(
-                loss, Function(*(old + length * move for old, move in parts))
-            )
+            trial = Iterate(loss, Function(*(old + length * move for old, move in parts)))
             gain = at.objective - trial.objective
             if gain >= 0.1 * length * decrease - noise:
                 break

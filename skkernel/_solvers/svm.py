@@ -8,6 +8,7 @@ from skkernel._kernels.errors import IndefiniteKernelError
 from skkernel._kernels.matrix import KernelMatrix
 from skkernel._runtime.memory import fits_in_memory, require_memory
 from skkernel._solvers.active_set import finish
+from skkernel._solvers.coordinate_descent import improve_start
 from skkernel._solvers.dual import DualProblem, DualSolution, certify
 from skkernel._solvers.result import Status, Stopping
 from skkernel._solvers.smo import solve_smo
@@ -31,6 +32,7 @@ class DualSolver:
             return DualSolution(*zero, at_zero, Status.CONVERGED, 0, name)
         if self.method == "cvxopt":
             return _solve_qp(kernel, problem, self.stopping)
+        start = improve_start(kernel, problem, start, self.stopping.tol, self.budget)
         # A stall is far more work than any well-scaled problem of this size needs.
         stall = 2e9 + 300 * max(kernel.cost, 1.0) * kernel.size**2
         memory, cost = _qp_needs(kernel)
@@ -39,7 +41,9 @@ class DualSolver:
 
         # SMO's time cannot be foreseen and the QP's can. Giving SMO as long as the
         # QP would take, and no longer, never costs more than twice the better one.
-        attempts = [self._smo(kernel, problem, start, min(cost, stall) if memory <= self.budget else stall)]
+        attempts = [
+            self._smo(kernel, problem, start, min(cost, stall) if memory <= self.budget else stall)
+        ]
         if attempts[0].status is not Status.STALLED:
             return attempts[0]
         try:
@@ -49,10 +53,16 @@ class DualSolver:
             second_chance = stall
         if attempts[-1].status is Status.STALLED:
             best = max(attempts, key=lambda attempt: attempt.certificate.objective)
-            attempts.append(self._after(attempts)._smo(kernel, problem, Start(best.coef, best.residual), second_chance))
+            attempts.append(
+                self._after(attempts)._smo(
+                    kernel, problem, Start(best.coef, best.residual), second_chance
+                )
+            )
         return replace(attempts[-1], n_iter=sum(attempt.n_iter for attempt in attempts))
 
-    def _smo(self, kernel: KernelMatrix, problem: DualProblem, start: Start, work: float) -> DualSolution:
+    def _smo(
+        self, kernel: KernelMatrix, problem: DualProblem, start: Start, work: float
+    ) -> DualSolution:
         return solve_smo(kernel, problem, start, self.stopping, self.shrinking, work, self.budget)
 
     def _after(self, attempts: list[DualSolution]) -> "DualSolver":
@@ -73,9 +83,7 @@ def _qp_needs(kernel: KernelMatrix) -> tuple[float, float]:
     return 16.0 * size * width, _TYPICAL_ITERATIONS * iteration
 
 
-def _solve_qp(
-    kernel: KernelMatrix, problem: DualProblem, stopping: Stopping
-) -> DualSolution:
+def _solve_qp(kernel: KernelMatrix, problem: DualProblem, stopping: Stopping) -> DualSolution:
     from skkernel._solvers.interior_point import interior_point  # imports cvxopt
 
     require_memory(
@@ -88,9 +96,7 @@ def _solve_qp(
     coef[rows], n_iter = interior_point(
         kernel.subset(rows), problem.subset(rows), stopping, low_rank
     )
-    coef = finish(
-        kernel, problem, coef, stopping.tol, 0 if n_iter >= stopping.max_iter else 200
-    )
+    coef = finish(kernel, problem, coef, stopping.tol, 0 if n_iter >= stopping.max_iter else 200)
     residual = problem.target - kernel.apply(coef)
     certificate = certify(problem, coef, residual)
     if certificate.holds(stopping.tol):

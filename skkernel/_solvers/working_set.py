@@ -22,7 +22,9 @@ _MAX_VIOLATORS = 600
 class WorkingSet:
     """Watches the arrays `coef` and `residual`, which the solver changes in place."""
 
-    def __init__(self, problem: DualProblem, coef: Array, residual: Array, max_block: int, cached: bool) -> None:
+    def __init__(
+        self, problem: DualProblem, coef: Array, residual: Array, max_block: int, cached: bool
+    ) -> None:
         self.state = problem.lower, problem.upper, coef, residual
         self.max_block = max_block
         self.urgency = np.empty(len(coef))
@@ -34,7 +36,9 @@ class WorkingSet:
     def survey(self, highest: float, lowest: float) -> tuple[int, int]:
         """How many rows may still move, and about how many `chosen_rows` would take."""
         self.extremes, self.seed = (highest, lowest), self.seed + 7919
-        n_active, n_free, n_support = _survey(*self.state, highest, lowest, self.seed, self.scatter, self.urgency, self.active)
+        n_active, n_free, n_support = _survey(
+            *self.state, highest, lowest, self.seed, self.scatter, self.urgency, self.active
+        )
         # Free rows move in every round, so the more there are, the more rows must be
         # new for the round to be worth their product.
         self.keep_free = n_free <= 0.6 * self.max_block
@@ -47,14 +51,24 @@ class WorkingSet:
         return self.active.nonzero()[0]
 
     def chosen_rows(self) -> Array:
-        count = _choose(*self.state, *self.extremes, self.urgency, self.n_violators, self.keep_free, self.rows)
+        count = _choose(
+            *self.state, *self.extremes, self.urgency, self.n_violators, self.keep_free, self.rows
+        )
         return self.rows[:count]
 
 
 @jit
 def _survey(
-    lower: Array, upper: Array, coef: Array, residual: Array, highest: float, lowest: float,
-    seed: int, scatter: float, urgency: Array, active: Array,
+    lower: Array,
+    upper: Array,
+    coef: Array,
+    residual: Array,
+    highest: float,
+    lowest: float,
+    seed: int,
+    scatter: float,
+    urgency: Array,
+    active: Array,
 ) -> tuple[int, int, int]:
     """Fill in `urgency` and `active`, and count the active, free and non-zero rows.
 
@@ -67,7 +81,9 @@ def _survey(
         up, down = residual[i] - lowest, highest - residual[i]
         up, down = (up if rises else -1.0), (down if falls else -1.0)
         turns = (i + seed) * _GOLDEN
-        urgency[i] = (1 - scatter * (turns - np.floor(turns))) * (max(up, 0.0) if up > down else -max(down, 0.0))
+        urgency[i] = (1 - scatter * (turns - np.floor(turns))) * (
+            max(up, 0.0) if up > down else -max(down, 0.0)
+        )
         active[i] = (up >= 0) | (down >= 0)
         n_active += (up >= 0) | (down >= 0)
         n_free += rises & falls
@@ -94,8 +110,16 @@ def _cut(urgency: Array, sign: float, count: int, top: Array) -> float:
 
 @jit
 def _choose(
-    lower: Array, upper: Array, coef: Array, residual: Array, highest: float, lowest: float,
-    urgency: Array, n_violators: int, keep_free: bool, rows: Array,
+    lower: Array,
+    upper: Array,
+    coef: Array,
+    residual: Array,
+    highest: float,
+    lowest: float,
+    urgency: Array,
+    n_violators: int,
+    keep_free: bool,
+    rows: Array,
 ) -> int:
     """Write the working set into `rows`, and return its size.
 
@@ -103,7 +127,7 @@ def _choose(
     twice as many; and all the free rows if `keep_free`.
     """
     top = np.empty(2 * _SAMPLE_RANK + 1)
-    cut_up, cut_down = _cut(urgency, 1.0, n_violators, top), _cut(urgency, -1.0, n_violators, top)
+    cut_up, cut_down = (_cut(urgency, 1.0, n_violators, top), _cut(urgency, -1.0, n_violators, top))
     room_up = room_down = 2 * n_violators - 1
     count = 0
     for i in range(len(coef)):

@@ -165,8 +165,7 @@ class SupportVectorDisplay:
             return ax.scatter(self.points[rows, 0], self.points[rows, 1], **style)
 
         self.scatters_ = [
-            mark(self.targets == number, s=12, color=color)
-            for number, color in enumerate(colors)
+            mark(self.targets == number, s=12, color=color) for number, color in enumerate(colors)
         ]
         ring = {"s": 55, "facecolors": "none", "linewidths": 0.9}
         self.free_ = mark(self.free, edgecolors="k", **ring)
@@ -211,9 +210,7 @@ def _exact_svc(model: Any) -> KernelSVC:
     )
 
 
-def _shares_of_bound(
-    svc: KernelSVC, X: Any, targets: NDArray, weights: NDArray
-) -> NDArray:
+def _shares_of_bound(svc: KernelSVC, X: Any, targets: NDArray, weights: NDArray) -> NDArray:
     """|coefficient| / bound, of shape (n_SV, n_pairs), once the data is confirmed."""
     support, n_classes = svc.support_, len(svc.classes_)
     owners = np.repeat(np.arange(n_classes), svc.n_support_)

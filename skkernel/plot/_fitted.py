@@ -42,15 +42,11 @@ def transform(steps: list[Any], X: Any) -> Any:
     return X
 
 
-def read_rows(
-    classes: NDArray, X: Any, y: Any, sample_weight: Any
-) -> tuple[NDArray, NDArray]:
+def read_rows(classes: NDArray, X: Any, y: Any, sample_weight: Any) -> tuple[NDArray, NDArray]:
     """Each row's position in `classes`, and its weight."""
     y = column_or_1d(y)
     check_consistent_length(X, y)
-    weights = check_sample_weight(
-        sample_weight, y, dtype=np.float64, ensure_non_negative=True
-    )
+    weights = check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
     return np.array(_positions(classes, y.tolist())), weights
 
 
@@ -58,9 +54,7 @@ def find_pair(classes: NDArray, names: Sequence | None) -> Pair:
     """The pair of these two labels, which a binary model does not need to be given."""
     chosen = _positions(classes, classes if names is None else names)
     if len(chosen) != 2 or chosen[0] == chosen[1]:
-        raise ValueError(
-            f"Pass classes=(a, b) with two different labels from {classes.tolist()}."
-        )
+        raise ValueError(f"Pass classes=(a, b) with two different labels from {classes.tolist()}.")
     negative, positive = chosen
     pairs = list(combinations(range(len(classes)), 2))
     # SVC's signs favour the second of two classes, but the first of a pair among more.

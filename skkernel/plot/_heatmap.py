@@ -146,9 +146,7 @@ class SearchHeatmapDisplay:
         self.figure_ = ax.figure
         options: dict[str, Any] = {"origin": "lower", "aspect": "auto"} | kwargs
         self.im_ = ax.imshow(self.scores, **options)
-        self.colorbar_ = ax.figure.colorbar(
-            self.im_, ax=ax, label=literal(self.score_name)
-        )
+        self.colorbar_ = ax.figure.colorbar(self.im_, ax=ax, label=literal(self.score_name))
         is_small = max(self.scores.shape) <= _MAX_ANNOTATED
         ticks = [_tick(gamma) for gamma in self.gammas]
         is_crowded = len(ticks) * max(map(len, ticks)) > _MAX_TICK_CHARACTERS
@@ -165,9 +163,7 @@ class SearchHeatmapDisplay:
                 text, color = f"{score:#.3g}", "w" if is_dark else "k"
             else:
                 continue
-            self.text_.append(
-                ax.text(column, row, text, c=color, ha="center", va="center", size=8)
-            )
+            self.text_.append(ax.text(column, row, text, c=color, ha="center", va="center", size=8))
         if not self.failed[self.best]:
             corner = self.best[1] - 0.5, self.best[0] - 0.5
             style = {"fill": False, "ec": "r", "lw": 2, "clip_on": False, "zorder": 3}
@@ -184,9 +180,7 @@ class _Axis(NamedTuple):
 
 def _metric(search: Any, metric: str | None) -> str:
     metrics = [
-        key.removeprefix("mean_test_")
-        for key in search.cv_results_
-        if key.startswith("mean_test_")
+        key.removeprefix("mean_test_") for key in search.cv_results_ if key.startswith("mean_test_")
     ]
     if metric is None:
         metric = metrics[0] if len(metrics) == 1 else search.refit
@@ -195,18 +189,13 @@ def _metric(search: Any, metric: str | None) -> str:
     return str(metric)
 
 
-def _axis(
-    search: Any, candidates: list[dict], spellings: tuple[str, ...], fixed: Mapping
-) -> _Axis:
+def _axis(search: Any, candidates: list[dict], spellings: tuple[str, ...], fixed: Mapping) -> _Axis:
     """The values of a parameter. A second spelling is the reciprocal of the first."""
     settings = [_setting(params, spellings, fixed) for params in candidates]
     keys = {key for key, _ in settings if key}
     used = {_last_part(key) for key in keys}
     name = next(iter(used)) if len(used) == 1 else spellings[0]
-    values = [
-        1 / value if key and _last_part(key) != name else value
-        for key, value in settings
-    ]
+    values = [1 / value if key and _last_part(key) != name else value for key, value in settings]
     # Rounded, so that 1 / reg_lambda meets the C that it stands for.
     values = [float(f"{v:.12g}") if isinstance(v, Real) else v for v in values]
     positive = {value for value in values if isinstance(value, float) and value > 0}
@@ -215,15 +204,11 @@ def _axis(
         nearest = {v: centres[np.abs(np.log(centres / v)).argmin()] for v in positive}
         values = [nearest.get(value, value) for value in values]
         name += " (rounded)"
-    levels = sorted(
-        set(values), key=lambda v: (0, v) if isinstance(v, float) else (1, str(v))
-    )
+    levels = sorted(set(values), key=lambda v: (0, v) if isinstance(v, float) else (1, str(v)))
     return _Axis(name, levels, [levels.index(value) for value in values])
 
 
-def _setting(
-    params: dict, spellings: tuple[str, ...], fixed: Mapping
-) -> tuple[str, Any]:
+def _setting(params: dict, spellings: tuple[str, ...], fixed: Mapping) -> tuple[str, Any]:
     """The key and value by which a candidate sets a parameter, or ("", None)."""
     keys = [k for k in params if _last_part(k) in spellings and params[k] is not None]
     if len(keys) > 1:

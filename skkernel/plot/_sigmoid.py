@@ -128,16 +128,12 @@ class SigmoidDisplay:
         self.ax_ = ax = axes_or_new(ax)
         self.figure_ = ax.figure
         scores = np.linspace(self.scores.min(), self.scores.max(), 200)
-        (self.line_,) = ax.plot(
-            scores, expit(self.slope * scores + self.intercept), "k"
-        )
+        (self.line_,) = ax.plot(scores, expit(self.slope * scores + self.intercept), "k")
         (self.observed_,) = ax.plot(*self._frequencies(), "o", color="C2")
         self.rugs_ = []
         for side, height in enumerate([-0.05, 1.05]):
             marks = self.scores[self.is_positive == side]
-            self.rugs_ += ax.plot(
-                marks, np.full(len(marks), height), f"C{side}|", alpha=0.6
-            )
+            self.rugs_ += ax.plot(marks, np.full(len(marks), height), f"C{side}|", alpha=0.6)
         negative, positive = self.class_names
         ax.set_xlabel("SVM score f")
         ax.set_ylabel(literal(f"probability of {positive} against {negative}"))
