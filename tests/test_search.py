@@ -317,7 +317,7 @@ def test_errors_name_their_cause_and_leave_it_unfitted(svc, grid, options, messa
 
 
 def test_convergence_warnings_are_not_swallowed(model):
-    search = KernelGridSearchCV(model.set_params(max_iter=1), GRID, cv=2, refit=False)
+    search = KernelGridSearchCV(model.set_params(max_iter=1, tol=1e-9), GRID, cv=2, refit=False)
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         search.fit(X, target_for(model))
 

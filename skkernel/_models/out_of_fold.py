@@ -4,7 +4,7 @@ A fold is the full problem with the held-out rows' bounds set to zero. It shares
 the kernel values, starts from the full solution, and its residuals are the scores.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -137,7 +137,7 @@ class Calibrator:
             for a, b, temperature in zip(slopes, intercepts, temperatures, strict=True)
         ]
 
-    def _temperatures(self, path: list[list[Sigmoid]], links: list[Callable]) -> list[float]:
+    def _temperatures(self, path: list[list[Sigmoid]], links: Sequence[Callable]) -> list[float]:
         """Coupling needs every pair's score of a held-out row, whatever its class."""
         data = self.trainer.design.data
 

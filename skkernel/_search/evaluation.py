@@ -113,7 +113,7 @@ def _ending_in(pipeline: Pipeline, steps: list[tuple[str, Any]], last: Any) -> P
 def evaluate(split: Split) -> dict[tuple[int, int], Outcome]:
     """The outcomes by candidate number and split number."""
     prepared = (split.prepared or split.prepare()) if split.family.shares else None
-    outcomes = {}
+    outcomes: dict[tuple[int, int], Outcome] = {}
     for path in split.family.paths:
         results = (
             _evaluate_together(split, prepared, path) if isinstance(prepared, Prepared) else None

@@ -132,9 +132,7 @@ class KernelLogisticSolver:
 
         margin, least_gap, fruitless_checks = 0.5, np.inf, 0
         while True:
-            descent.run(
-                self._product(rough), lambda objective, m=margin: m * descent.rule.target(objective)
-            )  # type: ignore[misc]
+            descent.run(self._product(rough), margin)
             gap = descent.gap(self._product(False, keep=not rough))
             function, objective = descent.at.function, descent.at.objective
             if gap < least_gap / 2:
