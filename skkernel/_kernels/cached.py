@@ -15,8 +15,10 @@ class RowCache:
     and would evict each one just before its next use.
     """
 
-    def __init__(self, source: ComputedMatrix, budget: int, eagerness: float) -> None:
-        self.source, self.eagerness = source, eagerness
+    def __init__(self, source: ComputedMatrix, budget: int, n_solves: int) -> None:
+        self.source = source
+        #: How many times a block's own values to spend on fetching its rows whole.
+        self.eagerness = np.inf if source.kernel.reads_whole_rows else n_solves
         capacity = min(source.size, budget // (8 * source.size or 1))
         self.values = np.empty((capacity, source.size))
         self.slots = np.full(source.size, -1)

@@ -16,6 +16,8 @@ PANEL_ROWS = 512
 
 def chunk_rows(kernel: Kernel, n_left: int) -> int:
     """How many rows to put on the right of a tile: a power of two."""
+    if kernel.reads_whole_rows:
+        return 2**15
     # Dear values hide the cache misses of a larger tile, which needs fewer calls.
     size = TILE_SIZE if kernel.cost < 2.5 else 2 * TILE_SIZE
     return size >> (min(max(n_left, 32), PANEL_ROWS) - 1).bit_length()

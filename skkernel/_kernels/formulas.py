@@ -64,6 +64,8 @@ class Kernel(ABC):
     float32_error = np.inf
     #: The largest number that a tile of the reference rows involves; 0 if unknown.
     magnitude = 0.0
+    #: Whether a piece of a row costs as much as all of it, being scattered in memory.
+    reads_whole_rows = False
     thread_safe = True
 
     def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
@@ -347,13 +349,16 @@ class Precomputed(Kernel):
     """Values looked up in a matrix whose columns are the training rows."""
 
     cost = 4.0
+    reads_whole_rows = True
 
     def tile(self, left: GramRows, right: GramRows | Array) -> Array:
-        if isinstance(right, GramRows):  # the training matrix, which is symmetric
-            values = right.values[left.rows[:, None], right.rows]
-        else:
-            values = right.take(left.rows, axis=1).T
-        return values.astype(np.float64, copy=False)
+        if not isinstance(right, GramRows):
+            return right.take(left.rows, axis=1).T.astype(np.float64, copy=False)
+        # The training matrix is symmetric, and is read fastest a row at a time.
+        tile = np.empty((len(left.rows), len(right.rows)), right.values.dtype)
+        for row, out in zip(left.rows.tolist(), tile, strict=True):
+            right.values[row].take(right.rows, out=out, mode="clip")
+        return tile.astype(np.float64, copy=False)
 
     def diagonal(self, points: GramRows) -> Array:
         return points.values[points.rows, points.rows].astype(np.float64)

@@ -8,6 +8,7 @@ import numpy as np
 from skkernel._kernels.expansion import PANEL_ROWS, Expansion, chunk_rows
 from skkernel._kernels.formulas import Kernel
 from skkernel._kernels.points import Array, Rows
+from skkernel._kernels.symmetric import SymmetricProduct
 from skkernel._runtime.threads import parallel_map, slices
 
 
@@ -111,14 +112,32 @@ class ComputedMatrix(KernelMatrix):
         return self.subset(rows).rows(np.arange(len(rows)))
 
     def matmul(self, coef: Array, rows: Array) -> Array:
+        return self._expand(self.points, coef, rows)
+
+    def _expand(self, points: Rows, coef: Array, rows: Array) -> Array:
+        """`coef @ k(points[rows], ·)` at the rows of this matrix."""
         coef = coef.astype(self.dtype, copy=False)
-        expansion = Expansion(self.kernel, self.points, rows, coef, (0, len(rows)))
+        expansion = Expansion(self.kernel, points, rows, coef, (0, len(rows)))
         parts = parallel_map(
             lambda chunk: expansion(chunk[1])[0],
             self.chunks(len(rows)),
             self.thread_cost(len(rows) * self.size),
         )
         return np.concatenate(parts, axis=-1)
+
+    def symmetric_product(self, budget: int) -> SymmetricProduct:
+        return SymmetricProduct(self.kernel, self.points, self.dtype, budget)
+
+    def apply(self, coef: Array) -> Array:
+        rows, others = coef.nonzero()[0], (coef == 0).nonzero()[0]
+        if len(rows) < max(self.size / 6, 4 * PANEL_ROWS):
+            return super().apply(coef)
+        # Among the rows with a coefficient, each value serves twice.
+        result = np.empty(self.size)
+        result[rows] = self.subset(rows).symmetric_product(0)(coef[None, rows])[0]
+        if len(others):
+            result[others] = self.subset(others)._expand(self.points, coef[rows], rows)
+        return result
 
     def subset(self, rows: Array) -> "ComputedMatrix":
         return ComputedMatrix(self.kernel, self.points[rows], self.dtype)
@@ -152,8 +171,11 @@ class RepeatedMatrix(KernelMatrix):
         return self.base.block(distinct).take(places, axis=0).take(places, axis=1)
 
     def matmul(self, coef: Array, rows: Array) -> Array:
-        merged = np.bincount(self.index[rows], coef, self.base.size)
-        return self.base.apply(merged)[self.index]
+        distinct, places = np.unique(self.index[rows], return_inverse=True)
+        return self.base.matmul(np.bincount(places, coef), distinct).take(self.index)
+
+    def apply(self, coef: Array) -> Array:
+        return self.base.apply(np.bincount(self.index, coef, self.base.size)).take(self.index)
 
     def subset(self, rows: Array) -> KernelMatrix:
         distinct, index = np.unique(self.index[rows], return_inverse=True)

@@ -99,8 +99,9 @@ def as_dense(X: Rows) -> Array:
 def inner_products(left: Rows, right: Rows) -> Array:
     if not isinstance(left, SplitRows):
         return left @ right.T
-    tile = (left.rare @ right.rare_by_column).toarray()
-    tile += left.frequent @ right.frequent.T
+    tile, rare = left.frequent @ right.frequent.T, left.rare @ right.rare_by_column
+    row_starts = np.repeat(np.arange(0, tile.size, tile.shape[1]), np.diff(rare.indptr))
+    tile.ravel()[row_starts + rare.indices] += rare.data
     return tile
 
 

@@ -2,38 +2,38 @@
 
 import numpy as np
 
-from skkernel._kernels.matrix import ComputedMatrix
-from skkernel._kernels.points import Array
+from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.points import Array, Rows
 from skkernel._runtime.threads import check_cancelled, parallel_map, slices, thread_team
 
 
 class SymmetricProduct:
     """`coef -> coef @ K`. Keeps the tiles that fit in `budget` and recomputes the rest."""
 
-    def __init__(self, matrix: ComputedMatrix, budget: int) -> None:
-        self.matrix = matrix
-        side = 256 if matrix.cost < 2.5 else 512
-        self.parts = slices(matrix.size, side)
-        self.chunks = [matrix.points[part] for part in self.parts]
+    def __init__(self, kernel: Kernel, points: Rows, dtype: type, budget: int) -> None:
+        self.kernel, self.points, self.dtype, self.size = kernel, points, dtype, points.shape[0]
+        side = 256 if kernel.cost < 4 else 512
+        self.parts = slices(self.size, side)
+        self.chunks = [self.points[part] for part in self.parts]
         n_parts = len(self.parts)
         n_tiles = n_parts * (n_parts + 1) // 2
-        tile_size = min(side, matrix.size) ** 2
-        capacity = min(n_tiles, budget // (tile_size * np.dtype(matrix.dtype).itemsize))
+        tile_size = min(side, self.size) ** 2
+        capacity = min(n_tiles, budget // (tile_size * np.dtype(dtype).itemsize))
         # One allocation, which the system can back with huge pages.
-        self.storage: Array = np.empty((capacity, tile_size), matrix.dtype)
+        self.storage: Array = np.empty((capacity, tile_size), dtype)
         self.tiles: dict[int, Array] = {}
 
     def _add_strip(self, j: int, coef: Array, total: Array) -> None:
         """Add the share of the tiles (i, j) with i ≤ j, and of their mirror images."""
-        matrix, own, left = self.matrix, self.parts[j], None
+        own, left = self.parts[j], None
         for i, other in enumerate(self.parts[: j + 1]):
             number = j * (j + 1) // 2 + i
             tile = self.tiles.get(number)
             if tile is None:
                 check_cancelled()
                 if left is None:
-                    left = matrix.kernel.left(matrix.points, np.arange(own.start, own.stop))
-                tile = matrix.kernel.tile(left, self.chunks[i])
+                    left = self.kernel.left(self.points, np.arange(own.start, own.stop))
+                tile = self.kernel.tile(left, self.chunks[i])
                 if number < len(self.storage):
                     self.tiles[number] = self.storage[number, : tile.size].reshape(tile.shape)
                     self.tiles[number][:] = tile
@@ -46,7 +46,7 @@ class SymmetricProduct:
         scale = np.abs(coef).max() or 1.0
         columns = coef.T / scale
         columns[np.abs(columns) < 1e-18] = 0.0
-        columns = np.ascontiguousarray(columns, dtype=self.matrix.dtype)
+        columns = np.ascontiguousarray(columns, dtype=self.dtype)
 
         def share(strips: list[int]) -> Array:
             total = np.zeros(columns.shape)
@@ -59,7 +59,7 @@ class SymmetricProduct:
             shares: list[list[int]] = [[] for _ in range(min(team.size, len(self.parts)))]
             for strip in reversed(range(len(self.parts))):
                 min(shares, key=lambda strips: sum(strips) + len(strips)).append(strip)
-            cost = self.matrix.thread_cost(self.matrix.size**2 / 4)
+            cost = self.size**2 / 4 * self.kernel.cost * self.kernel.thread_safe
             return np.multiply(
                 np.sum(parallel_map(share, shares, cost), axis=0).T, scale, order="C"
             )

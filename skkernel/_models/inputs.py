@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from skkernel._kernels.points import Array, Rows
+from skkernel._runtime.threads import parallel_map
 from skkernel._sklearn import check_sample_weight
 
 # Rows of these types are converted a chunk at a time, not all at once.
@@ -46,6 +47,7 @@ def check_training_data(
                     "accept_sparse": takes_sparse(model.kernel) and "csr",
                     "dtype": [np.float64, np.float32] if precomputed else np.float64,
                     "order": "C",
+                    "ensure_all_finite": not precomputed,  # left to _check_gram
                 },
                 {"ensure_2d": False, "dtype": None},
             ),
@@ -131,7 +133,9 @@ def _check_gram(gram: Array) -> None:
         raise ValueError(f"A precomputed kernel matrix must be square to fit on, not {gram.shape}.")
     # Two products with a random vector see what comparing all entries would.
     probe = np.random.default_rng(0).standard_normal(len(gram)).astype(gram.dtype)
-    forward, backward = gram @ probe, probe @ gram
+    times_probe = np.errstate(invalid="ignore")(lambda side: side @ probe)
+    forward, backward = parallel_map(times_probe, [gram, gram.T], gram.size)
+    assert_all_finite(forward, input_name="X")
     if np.abs(forward - backward).max() > 1e-4 * max(
         np.abs(forward).max(), np.abs(gram.diagonal()).max()
     ):

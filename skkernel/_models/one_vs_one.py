@@ -36,7 +36,8 @@ class Pairs(NamedTuple):
         by_class = scores[self.in_slot]
         votes = np.add.reduce((by_class >= 0) == self.is_first, axis=1, dtype=float)
         margins = np.matmul(self.signs, by_class)[:, 0]
-        return votes + margins / (3 * np.abs(margins) + 3)
+        votes += margins / (3 * np.abs(margins) + 3)
+        return votes
 
 
 @cache

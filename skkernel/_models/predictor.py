@@ -80,7 +80,7 @@ class Predictor:
         step = max(min(step, _MAX_CHUNK_VALUES // (4 * n_outputs + row_values)), 16)
 
         # A small input still makes enough chunks to share among threads.
-        step = min(step, max(n_rows // 4 + 1, 256))
+        step = min(step, max(-(-n_rows // 4), 256))
         first = finish(np.zeros((*self.intercept.shape, 1)))
         result = np.empty((n_rows, *first.shape[1:]), first.dtype)
 

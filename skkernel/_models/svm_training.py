@@ -61,7 +61,7 @@ class Trainer:
         if n_values * matrix.cost > len(self.tasks) * task_cost or 8 * n_values > design.budget:
             return matrix
         # Complete, so that the tasks only read it and can share it between threads.
-        cache = RowCache(matrix, design.budget, np.inf)
+        cache = RowCache(matrix, design.budget, self.n_solves)
         cache.fetch(np.arange(matrix.size))
         return CachedMatrix(cache)
 

@@ -19,7 +19,6 @@ from skkernel._kernels.features import LinearMatrix
 from skkernel._kernels.matrix import ComputedMatrix
 from skkernel._kernels.pivoting import PivotedCholesky
 from skkernel._kernels.points import Array
-from skkernel._kernels.symmetric import SymmetricProduct
 from skkernel._runtime.memory import MEGABYTE
 from skkernel._runtime.threads import check_cancelled
 from skkernel._solvers.hessian import centred
@@ -183,10 +182,10 @@ class KernelLogisticSolver:
         if isinstance(matrix, LinearMatrix):
             return matrix.product
         if not keep:
-            return self._watching_curvature(SymmetricProduct(matrix, 0), 1.0)
+            return self._watching_curvature(matrix.symmetric_product(0), 1.0)
         if rough not in self._stored:
             self._stored.clear()
-            product = SymmetricProduct(matrix.rough() if rough else matrix, self.budget * 2 // 3)
+            product = (matrix.rough() if rough else matrix).symmetric_product(self.budget * 2 // 3)
             self._stored[rough] = self._watching_curvature(
                 product, matrix.float32_error if rough else 1.0
             )

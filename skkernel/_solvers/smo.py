@@ -20,10 +20,10 @@ from skkernel._solvers.smo_loops import extremes, optimise_block
 from skkernel._solvers.start import Start
 from skkernel._solvers.working_set import WorkingSet
 
-# How far the violation must fall before the other rows get a say again: in a block
-# whose products are computed, in one whose products are cached, and with every active
-# row taking part. Precision that the other rows will upset is wasted.
-_COMPUTED_REDUCTION, _CACHED_REDUCTION, _ACTIVE_REDUCTION = 0.3, 0.05, 0.005
+# How far the violation must fall before the other rows get a say again. Precision that
+# they will upset is wasted: aim for little where every free row then needs its product
+# computed anew, for more where that is cheap, and for most with all active rows in.
+_DEAR_REDUCTION, _CHEAP_REDUCTION, _ACTIVE_REDUCTION = 0.3, 0.08, 0.005
 _SHRINK_BELOW = 0.4
 # A problem of this size is solved outright in less time than a few rounds' Python.
 _TINY = 160
@@ -52,14 +52,14 @@ class _Descent:
     ) -> None:
         """Move `coef` and `residual` in place until the violation is within `goal`."""
         working = WorkingSet(problem, coef, residual, self.max_block, kernel.keeps_values)
-        is_tiny = kernel.size <= _TINY
+        is_tiny, n_moved = kernel.size <= _TINY, 0
         while not self.exhausted:
             highest, lowest = extremes(problem.lower, problem.upper, coef, residual)
             violation = highest - lowest
             if not violation > goal:
                 return
             self.stopping.report(violation, self.stopping.tol)
-            n_active, n_wanted = working.survey(highest, lowest)
+            n_active, n_wanted = working.survey(highest, lowest, n_moved)
             all_active = is_tiny or n_active <= min(1.5 * n_wanted, self.max_block)
             shrink = (
                 self.shrinking
@@ -71,7 +71,8 @@ class _Descent:
                 rows, reduction = (working.active_rows(), 0.0 if is_tiny else _ACTIVE_REDUCTION)
             else:
                 rows = working.chosen_rows()
-                reduction = _CACHED_REDUCTION if kernel.keeps_values else _COMPUTED_REDUCTION
+                is_cheap = kernel.keeps_values or working.few_free
+                reduction = _CHEAP_REDUCTION if is_cheap else _DEAR_REDUCTION
 
             before = coef[rows]
             if shrink:
@@ -98,6 +99,7 @@ class _Descent:
                 self.work += _ROUND_COST + len(rows) * (0.7 * steps + kernel.cost * len(rows))
             change = coef[rows] - before
             moved = change.nonzero()[0]
+            n_moved = 0 if shrink else len(moved)
             if not len(moved):
                 return
             residual -= kernel.matmul(change[moved], rows[moved])

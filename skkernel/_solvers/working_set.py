@@ -33,18 +33,19 @@ class WorkingSet:
         self.seed = 0
         self.scatter, self.growth = (1e-6, 0.8) if cached else (1.0, 1.0)
 
-    def survey(self, highest: float, lowest: float) -> tuple[int, int]:
+    def survey(self, highest: float, lowest: float, n_moved: int) -> tuple[int, int]:
         """How many rows may still move, and about how many `chosen_rows` would take."""
         self.extremes, self.seed = (highest, lowest), self.seed + 7919
-        n_active, n_free, n_support = _survey(
+        n_active, n_free = _survey(
             *self.state, highest, lowest, self.seed, self.scatter, self.urgency, self.active
         )
         # Free rows move in every round, so the more there are, the more rows must be
-        # new for the round to be worth their product.
+        # new for the round to be worth their product. It also grows while new rows move.
         self.keep_free = n_free <= 0.6 * self.max_block
-        wanted = 4 + self.growth * max(len(self.rows) ** 0.5, n_support / 30, n_free / 3)
+        wanted = 4 + self.growth * max(len(self.rows) ** 0.5, (n_moved - n_free) * 1.5, n_free / 3)
         room = self.max_block / (8 if self.keep_free else 4)
         self.n_violators = int(min(wanted, room, _MAX_VIOLATORS))
+        self.few_free = n_free < 2 * self.n_violators
         return n_active, 2 * self.n_violators + self.keep_free * n_free
 
     def active_rows(self) -> Array:
@@ -69,13 +70,13 @@ def _survey(
     scatter: float,
     urgency: Array,
     active: Array,
-) -> tuple[int, int, int]:
-    """Fill in `urgency` and `active`, and count the active, free and non-zero rows.
+) -> tuple[int, int]:
+    """Fill in `urgency` and `active`, and count the active and the free rows.
 
     `urgency` is positive for a row that should rise, negative for one that should
     fall, and zero for one that cannot help.
     """
-    n_active = n_free = n_support = 0
+    n_active = n_free = 0
     for i in range(len(coef)):
         rises, falls = coef[i] < upper[i], coef[i] > lower[i]
         up, down = residual[i] - lowest, highest - residual[i]
@@ -87,8 +88,7 @@ def _survey(
         active[i] = (up >= 0) | (down >= 0)
         n_active += (up >= 0) | (down >= 0)
         n_free += rises & falls
-        n_support += coef[i] != 0
-    return n_active, n_free, n_support
+    return n_active, n_free
 
 
 @jit

@@ -14,7 +14,8 @@ def pyplot() -> ModuleType:
         import matplotlib.pyplot as plt
     except ImportError as error:
         raise ImportError(
-            "skkernel.plot needs matplotlib. Install the plot extra: pip install '.[plot]' in a checkout, or pip install matplotlib"
+            "skkernel.plot needs matplotlib, which the extra skkernel[plot] installs. "
+            "Run: pip install matplotlib"
         ) from error
     return plt
 
