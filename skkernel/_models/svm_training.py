@@ -94,7 +94,9 @@ class Trainer:
 
             def solve_path(number: int) -> list[Solved]:
                 task, hint, path = tasks[number], hints[number], []
-                solve = self._solver(self._task_matrix(task, budget), budget, progress)
+                solve = self._solver(
+                    self._task_matrix(task, budget), budget, progress, sharp=sequel is not None
+                )
                 for strength, following in zip(strengths, [*strengths[1:], 0.0], strict=True):
                     problem = task.problem.scaled(strength)
                     solution = solve(problem, hint)
@@ -112,7 +114,8 @@ class Trainer:
         model._warn_unless_converged(self.outcomes)
         return list(zip(*(paths[number] for number in range(len(tasks))), strict=True))
 
-    def _solver(self, matrix: KernelMatrix, budget: int, progress: Progress) -> Solve:
+    def _solver(self, matrix: KernelMatrix, budget: int, progress: Progress, sharp: bool) -> Solve:
+        """`sharp` is for scores that will be magnified, as calibration does."""
         model = self.design.model
 
         def solve(problem: DualProblem, hint: Hint | None) -> DualSolution:
@@ -120,6 +123,8 @@ class Trainer:
                 model.solver, model._stopping(progress.reporter()), model.shrinking, budget
             )
             solution = solver(matrix, problem, start_from(matrix, problem, hint))
+            if sharp:
+                solution = solver.sharpen(matrix, problem, solution)
             self.outcomes.append((solution.status, solution.certificate.gap))
             return solution
 

@@ -60,6 +60,24 @@ class DualSolver:
             )
         return replace(attempts[-1], n_iter=sum(attempt.n_iter for attempt in attempts))
 
+    def sharpen(
+        self, kernel: KernelMatrix, problem: DualProblem, solution: DualSolution
+    ) -> DualSolution:
+        """Solve on until `tol` is small beside the scores, which a small C squeezes."""
+        spread = np.ptp(problem.target - solution.residual) if kernel.size else 0.0
+        tol = max(self.stopping.tol * min(spread, 1.0), 1e-12)
+        stopping = replace(
+            self.stopping, tol=tol, max_iter=self.stopping.max_iter - solution.n_iter
+        )
+        is_unfinished = solution.status is not Status.CONVERGED or stopping.max_iter < 1
+        if is_unfinished or solution.certificate.violation <= tol:
+            return solution
+        start = Start(solution.coef, solution.residual)
+        sharper = replace(self, stopping=stopping)(kernel, problem, start)
+        if sharper.status is not Status.CONVERGED:
+            return solution
+        return replace(sharper, n_iter=solution.n_iter + sharper.n_iter)
+
     def _smo(
         self, kernel: KernelMatrix, problem: DualProblem, start: Start, work: float
     ) -> DualSolution:
