@@ -125,7 +125,7 @@ class KernelLogisticSolver:
             and self.matrix.float32_suffices(loss.costs.mean(), stopping.tol)
         )
         descent = self._descent(loss, start, stopping, rough)
-        if is_large:
+        if is_large and start is None:
             descent.run(self.low_rank.product, 1.0, _STAND_IN_GAIN)
             descent.rescore(self._product(rough)(descent.at.function.coef))
 
