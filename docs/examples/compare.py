@@ -59,8 +59,7 @@ def compare(name, X, y):
 
 
 if __name__ == "__main__":
-    X, y = load_breast_cancer(return_X_y=True)
     # The first fit in a process loads or compiles the solver. Keep it off the clock.
-    KernelSVC().fit(X, y)
-    compare("Breast cancer", X, y)
+    KernelSVC().fit(*load_digits(return_X_y=True))
+    compare("Breast cancer", *load_breast_cancer(return_X_y=True))
     compare("Digits", *load_digits(return_X_y=True))

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from skkernel._kernels.formulas import Kernel
-from skkernel._kernels.points import Array, Rows
+from skkernel._kernels.points import Array, Rows, SplitRows
 from skkernel._runtime.threads import check_cancelled, slices
 
 # A tile of this many values stays in the L2 cache between its passes.
@@ -37,6 +37,8 @@ class Expansion:
         self.shape = (len(bounds) - 1, *coef.shape[:-1])
         # Each group in a panel costs a call, so small groups get short, wide tiles.
         height = PANEL_ROWS if kernel.cost > 2.5 or len(bounds) == 2 else PANEL_ROWS // 4
+        if isinstance(points, SplitRows):
+            height = 4 * PANEL_ROWS  # every sparse product has a large fixed cost
         self.chunk_rows = chunk_rows(kernel, min(len(rows), height))
         self.panels = []
         for panel in slices(len(rows), height):

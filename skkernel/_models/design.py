@@ -118,13 +118,11 @@ class Design:
     def sample(self) -> tuple[Array, Array]:
         """A bounded sample of the distinct rows, and weights that make it stand for all."""
         data, n_classes = self.data, len(self.classes)
-        rows = data.sample(
-            sample_quota(self.model.n_components, n_classes), n_classes > 0
-        ).nonzero()[0]
+        quota = sample_quota(self.model.n_components, n_classes)
+        rows = data.sample(quota, by_class=n_classes > 0).nonzero()[0]
         rows = rows[data.points[rows].argsort()]  # an order that label names cannot change
-        strata = self.strata
-        weights = data.weights * self.row_factors
-        totals, sampled = (np.bincount(strata, weights), np.bincount(strata[rows], weights[rows]))
+        strata, weights = self.strata, data.weights * self.row_factors
+        totals, sampled = np.bincount(strata, weights), np.bincount(strata[rows], weights[rows])
         return rows, weights[rows] * totals[strata[rows]] / sampled[strata[rows]]
 
     @cached_property
@@ -133,24 +131,18 @@ class Design:
 
     @cached_property
     def landmarks(self) -> tuple[Array, Landmarks]:
-        """The `n_components` distinct rows that span the model, by class, then by row."""
+        """The `n_components` distinct rows that span the model, grouped by class."""
         rows, weights = self.sample
-        targets = self.data.targets[rows]
-        chosen, whitener = choose_landmarks(
-            self.sample_matrix,
-            targets == np.arange(len(self.classes))[:, None]
-            if len(self.classes)
-            else targets[None],
-            weights,
-            min(self.model.n_components, len(rows)),
-            self.model._rng(),
-        )
-        order = np.argsort(chosen)
+        targets = self.data.targets[None, rows]
+        if len(self.classes):
+            targets = targets == np.arange(len(self.classes))[:, None]
+        count, rng = min(self.model.n_components, len(rows)), self.model._rng()
+        chosen, whitener = choose_landmarks(self.sample_matrix, targets, weights, count, rng)
+        order = np.argsort(rows[chosen])
         chosen = rows[chosen[order]]
         kernel, points = self.prepared(self.rows[chosen])
-        return chosen, Landmarks(
-            kernel, kernel.left(points, np.arange(len(chosen))), whitener[:, order]
-        )
+        left = kernel.left(points, np.arange(len(chosen)))
+        return chosen, Landmarks(kernel, left, whitener[:, order])
 
     def restricted_matrix(self) -> NystromMatrix:
         landmarks = self.landmarks[1]

@@ -96,10 +96,9 @@ def _in_team(task: Callable, *arguments: Any) -> Any:
 
 def _class_totals(y: Array, weights: Array) -> tuple[Array, Array]:
     classes, labels = encode_labels(y)
-    return classes, np.bincount(
-        labels,
-        check_sample_weight(weights, y, ensure_non_negative=True) if weights.any() else weights,
-    )
+    if weights.any():  # a partition may have no weight, though the whole may not
+        weights = check_sample_weight(weights, y, ensure_non_negative=True)
+    return classes, np.bincount(labels, weights)
 
 
 def _add_class_totals(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -124,9 +123,8 @@ def _sample_partition(
     classes: Array, quota: int, X: Rows, y: Array, weights: Array, start: int
 ) -> _Sample:
     labels = np.searchsorted(classes, y)
-    return _Sample(check_partition(X), labels, weights * 1.0, start + np.arange(len(y))).reduced(
-        quota
-    )
+    sample = _Sample(check_partition(X), labels, weights * 1.0, start + np.arange(len(y)))
+    return sample.reduced(quota)
 
 
 def _join_samples(quota: int, *samples: _Sample) -> _Sample:
@@ -159,6 +157,9 @@ class OnWorkers:
 
     def thinned(self, stride: int) -> "OnWorkers":
         return replace(self, size=self.size // stride, stride=self.stride * stride)
+
+    def rough(self) -> "OnWorkers":
+        return self  # a pass is bound by loading the partitions
 
     def sum(self, summand: Summand) -> Sums:
         parts = self.partitions

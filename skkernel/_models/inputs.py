@@ -55,11 +55,8 @@ def check_training_data(
         X = _canonical(X)
         if precomputed:
             _check_gram(X)
-    y = (
-        column_or_1d(y, warn=True)
-        if getattr(y, "ndim", 0) != 1 or not isinstance(y, np.ndarray)
-        else y
-    )
+    if not isinstance(y, np.ndarray) or y.ndim != 1:
+        y = column_or_1d(y, warn=True)
     check_consistent_length(X, y)
     if sample_weight is None:
         return X, y, np.ones(len(y))
@@ -136,9 +133,8 @@ def _check_gram(gram: Array) -> None:
     times_probe = np.errstate(invalid="ignore")(lambda side: side @ probe)
     forward, backward = parallel_map(times_probe, [gram, gram.T], gram.size)
     assert_all_finite(forward, input_name="X")
-    if np.abs(forward - backward).max() > 1e-4 * max(
-        np.abs(forward).max(), np.abs(gram.diagonal()).max()
-    ):
+    scale = max(np.abs(forward).max(), np.abs(gram.diagonal()).max())
+    if np.abs(forward - backward).max() > 1e-4 * scale:
         raise ValueError(
             "A precomputed kernel matrix must be symmetric to fit on. "
             "If K is a similarity, pass (K + K.T) / 2."

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ from skkernel._solvers.row_sums import Data, InMemory
 
 # Up to this many features, a Hessian in the weights is cheap enough to form.
 _MAX_PRIMAL_WIDTH = 1000
+
+
+class Fitted(NamedTuple):
+    """Coefficients on a route's `rows`, intercepts, and weights if the kernel is linear."""
+
+    coef: Array
+    intercept: Array
+    weights: Array | None = None
 
 
 class Route(ABC):
@@ -49,10 +57,8 @@ class Route(ABC):
     ) -> LogisticSolution: ...
 
     @abstractmethod
-    def function(
-        self, strength: float, solution: LogisticSolution
-    ) -> tuple[Array, Array, Array | None]:
-        """The coefficients on `rows`, the intercepts, and any linear weights."""
+    def function(self, strength: float, solution: LogisticSolution) -> Fitted:
+        """The solution in the terms of the user's rows and features."""
 
     def user_indices(self) -> Array:
         firsts, numbers = self.design.data.firsts[self.rows], self.design.row_numbers
@@ -75,11 +81,9 @@ class KernelRoute(Route):
     ) -> LogisticSolution:
         return self.solver.solve(self.loss(strength), start, stopping)
 
-    def function(
-        self, strength: float, solution: LogisticSolution
-    ) -> tuple[Array, Array, Array | None]:
+    def function(self, strength: float, solution: LogisticSolution) -> Fitted:
         if self.linear is None:
-            return solution.coef, solution.intercept, None
+            return Fitted(solution.coef, solution.intercept)
         coef = solution.coef
         if self.linear.origin.any():
             # With Σβ = 0, centred and raw rows give the same weights.
@@ -87,7 +91,7 @@ class KernelRoute(Route):
         weights, intercept = self.linear.restore(
             coef @ self.linear.matrix.values, solution.intercept
         )
-        return coef, intercept, as_dense(weights)
+        return Fitted(coef, intercept, as_dense(weights))
 
 
 class PrimalRoute(Route):
@@ -107,11 +111,9 @@ class PrimalRoute(Route):
         data, least_cost = self.data(loss, strength)
         cold = np.zeros((loss.n_scores, self.width + 1))
         cold[:, -1] = loss.best_intercept() * self.fit_intercept
-        warm = (
-            None
-            if start is None
-            else np.column_stack([start.coef, start.intercept * self.fit_intercept])
-        )
+        warm = None
+        if start is not None:
+            warm = np.column_stack([start.coef, start.intercept * self.fit_intercept])
         rule = GapRule(stopping.tol, self.largest_diagonal, least_cost)
         return solve_primal_logistic(data, cold, warm, self.fit_intercept, rule, stopping)
 
@@ -127,9 +129,7 @@ class LinearRoute(PrimalRoute):
         values = self.linear.matrix.values
         return as_dense(values.T @ values)
 
-    def function(
-        self, strength: float, solution: LogisticSolution
-    ) -> tuple[Array, Array, Array | None]:
+    def function(self, strength: float, solution: LogisticSolution) -> Fitted:
         # At the optimum β is −loss′. The least change to it makes Σβx the weights found.
         scores = self.matrix.evaluate(solution.coef) + solution.intercept[:, None]
         coef = -LossAt(self.loss(strength), np.ascontiguousarray(scores)).gradient
@@ -138,7 +138,7 @@ class LinearRoute(PrimalRoute):
         missing = solution.coef - coef @ self.linear.matrix.values
         coef += self.matrix.evaluate(cholesky_solve(ridged_cholesky(self._gram), missing.T).T)
         weights, intercept = self.linear.restore(solution.coef, solution.intercept)
-        return coef, intercept, as_dense(weights)
+        return Fitted(coef, intercept, as_dense(weights))
 
 
 class RestrictedRoute(PrimalRoute):
@@ -157,12 +157,11 @@ class RestrictedRoute(PrimalRoute):
             return replace(self.workers, strength=strength), 0.0
         return super().data(loss, strength)
 
-    def function(
-        self, strength: float, solution: LogisticSolution
-    ) -> tuple[Array, Array, Array | None]:
+    def function(self, strength: float, solution: LogisticSolution) -> Fitted:
         coef = solution.coef @ self.landmarks.whitener
-        is_linear = self.design.parameters.kernel == "linear"
-        return (coef, solution.intercept, coef @ self.design.rows[self.rows] if is_linear else None)
+        if self.design.parameters.kernel != "linear":
+            return Fitted(coef, solution.intercept)
+        return Fitted(coef, solution.intercept, coef @ self.design.rows[self.rows])
 
 
 def _choose_route(model: Any, X: Any, y: Any, sample_weight: Any) -> Route:
@@ -196,28 +195,28 @@ def fit_logistic_path(
     order = np.argsort(route.user_indices())
     rows = design.user_rows(design.data.firsts[route.rows[order]])
     shared = kernel_attributes(design.parameters, rows, route.user_indices()[order])
-    path = []
+    shared["classes_"], path = design.classes, []
     with Progress(model, len(strengths)) as progress:
         for strength in strengths:
             solution = route.solve(strength, solution, model._stopping(progress.reporter()))
             model._warn_unless_converged([(solution.status, solution.gap)])
-            coef, intercept, weights = route.function(strength, solution)
-            path.append(
-                shared
-                | {
-                    "classes_": design.classes,
-                    "C_": strength,
-                    "dual_coef_": _for_all_classes(coef.take(order, axis=1), route.has_weight, 0.0),
-                    "intercept_": _for_all_classes(intercept, route.has_weight, IMPOSSIBLE),
-                    "_weights": None
-                    if weights is None
-                    else _for_all_classes(weights, route.has_weight, 0.0),
-                    "duality_gap_": np.array([solution.gap]),
-                    "n_iter_": np.array([solution.n_iter], dtype=np.int32),
-                    "_last_solution": solution,
-                }
-            )
+            path.append(shared | _attributes(route, strength, solution, order))
     return path
+
+
+def _attributes(
+    route: Route, strength: float, solution: LogisticSolution, order: Array
+) -> Attributes:
+    coef, intercept, weights = route.function(strength, solution)
+    return {
+        "C_": strength,
+        "dual_coef_": _for_all_classes(coef.take(order, axis=1), route.has_weight, 0.0),
+        "intercept_": _for_all_classes(intercept, route.has_weight, IMPOSSIBLE),
+        "_weights": None if weights is None else _for_all_classes(weights, route.has_weight, 0.0),
+        "duality_gap_": np.array([solution.gap]),
+        "n_iter_": np.array([solution.n_iter], dtype=np.int32),
+        "_last_solution": solution,
+    }
 
 
 def _for_all_classes(values: Array, has_weight: Array, fill: float) -> Array:

@@ -64,7 +64,7 @@ def fold_weights(cv: Any, design: Design, y: Any, groups: Any) -> list[Fold]:
 
 def _deal(design: Design, n_folds: int) -> Array:
     """A fold for each distinct row, from its features and never from a label's name."""
-    labels, points = (design.data.targets, np.unique(design.data.points, return_inverse=True)[1])
+    labels, points = design.data.targets, np.unique(design.data.points, return_inverse=True)[1]
     firsts = np.searchsorted(labels, labels)
     # Each class is dealt in turn, from a fold that its first row picks.
     numbers = (np.arange(len(labels)) - firsts + points[firsts]) % n_folds

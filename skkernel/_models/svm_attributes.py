@@ -53,7 +53,7 @@ def function_attributes(
     design, data, linear = trainer.design, trainer.design.data, trainer.linear
     intercept, weights = np.add(intercepts, trainer.tasks[0].offset), None
     if design.is_restricted:
-        support, dual_coef = (data.firsts[design.landmarks[0]], _on_landmarks(trainer, coefs))
+        support, dual_coef = data.firsts[design.landmarks[0]], _on_landmarks(trainer, coefs)
     else:
         slots = _in_slots(trainer, coefs)
         support, dual_coef = _on_user_rows(design, slots, strength)

@@ -15,7 +15,7 @@ from scipy import sparse
 from skkernel._kernels.formulas import GramRows
 from skkernel._kernels.points import Array, Rows
 from skkernel._models.inputs import is_table
-from skkernel._runtime.threads import slices
+from skkernel._runtime.threads import parallel_map, slices
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,13 @@ def _direction(width: int) -> Array:
 def projections(X: Rows) -> Array:
     """One number for each row, which equal rows share and others rarely do."""
     direction = _direction(X.shape[1])
+    if sparse.issparse(X):
+        return X @ direction
     # Not BLAS, whose rounding depends on where in the matrix a row stands.
-    return X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+    parts = slices(len(X), 2**20 // X.shape[1] + 1)
+    return np.concatenate(
+        parallel_map(lambda p: np.einsum("ij,j->i", X[p], direction), parts, X.size / 2)
+    )
 
 
 def _number_points(X: Rows, rows: Array) -> Array:

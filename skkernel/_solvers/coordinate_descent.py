@@ -27,9 +27,9 @@ def improve_start(
 ) -> Start:
     """A better start if `kernel` has explicit features and many rows, or else `start`."""
     matrix = kernel.base if isinstance(kernel, RepeatedMatrix) else kernel
-    if not isinstance(matrix, FeatureMatrix) or matrix.size < max(
-        4 * matrix.rank, _MIN_VALUES / matrix.rank
-    ):
+    if not isinstance(matrix, FeatureMatrix):
+        return start
+    if matrix.size < max(4 * matrix.rank, _MIN_VALUES / matrix.rank):
         return start
     owners = kernel.index if isinstance(kernel, RepeatedMatrix) else np.arange(kernel.size)
     # Features beyond float32's range spoil the result, which is then left unused.
@@ -74,10 +74,8 @@ def _descend(
         _solve_stage(features, problem.subset(rows), after, weights, balance, goal, rng)
         del features
         coef[rows] = after
-        residual, goal = (
-            problem.target - matrix.evaluate(weights)[owners],
-            max(goal / 3.2, 3 * tol),
-        )
+        residual = problem.target - matrix.evaluate(weights)[owners]
+        goal = max(goal / 3.2, 3 * tol)
     return coef
 
 
@@ -90,7 +88,9 @@ def _solve_stage(
     goal: float,
     rng: np.random.Generator,
 ) -> None:
+    """Sweep until no violation exceeds `goal`, setting aside variables stuck at a bound."""
     norms = np.einsum("ij,ij->i", features, features).astype(np.float64)
+    # Weak beside the curvature, so that the constraint does not shorten the steps.
     penalty = 0.1 * norms.mean() + 1e-300
     everyone = np.arange(len(coef))
     active, visits, margin = everyone, 0, np.inf

@@ -34,7 +34,8 @@ _METHOD = "kernel logistic regression"
 _STEPS_KEPT = 6
 _ROUNDS_PER_REVIEW = 15
 _MAX_FRUITLESS_CHECKS = 4
-# Below this many rows a product is too cheap for an approximate one to pay.
+# Below this many rows, or with the linear kernel, a product is too cheap
+# for an approximate one to pay.
 _LARGE = 1000
 # The stand-in serves until a round gains less than this share of the objective.
 _STAND_IN_GAIN = 0.02
@@ -117,7 +118,7 @@ class KernelLogisticSolver:
     def solve(
         self, loss: LogisticLoss, start: LogisticSolution | None, stopping: Stopping
     ) -> LogisticSolution:
-        is_large = self.matrix.size > _LARGE
+        is_large = isinstance(self.matrix, ComputedMatrix) and self.matrix.size > _LARGE
         # Dear values are computed once, in float64, and not again for every check.
         rough = (
             is_large
@@ -139,7 +140,7 @@ class KernelLogisticSolver:
             else:
                 fruitless_checks, rough = fruitless_checks + 1, False
                 descent.precondition.strengthen()
-            target, is_last = (descent.rule.target(objective), descent.rounds >= stopping.max_iter)
+            target, is_last = descent.rule.target(objective), descent.rounds >= stopping.max_iter
             if gap <= target or is_last or fruitless_checks > _MAX_FRUITLESS_CHECKS:
                 status = descent.rule.outcome(
                     gap, objective, Status.MAX_ITER if is_last else Status.STALLED

@@ -51,13 +51,13 @@ class Preconditioner:
         self.age = 0
 
     def strengthen(self) -> None:
-        self.effort, self.dtype, self.formed_at = (min(4 * self.effort, 1e12), np.float64, None)
+        self.effort, self.dtype, self.formed_at = min(4 * self.effort, 1e12), np.float64, None
 
     def __call__(self, at: Iterate) -> NewtonStep:
         if self._is_stale(at):
             self._form(at)
         self.age += 1
-        coef, factor, remainder = (at.function.coef, self.low_rank.factor, self.low_rank.remainder)
+        coef, factor, remainder = at.function.coef, self.low_rank.factor, self.low_rank.remainder
         gradient = coef + at.loss.gradient
         damped = gradient - self.curvature.times(remainder * gradient)
         rhs = -product(damped, factor.T)

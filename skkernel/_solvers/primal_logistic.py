@@ -27,6 +27,8 @@ _MAX_FRUITLESS_ROUNDS = 30
 _FAST_PROGRESS = 20
 # A large problem starts on one row in so many, until a round gains only this share.
 _THINNING, _THINNED_GAIN = 8, 2e-3
+# Float32 sums resolve gains down to about this share of the objective.
+_ROUGH_GAIN = 1e-5
 # Float32 resolves the Hessian's least eigenvalue, one, if its trace is below this.
 _MAX_ROUGH_TRACE = 2e6
 
@@ -73,45 +75,51 @@ class _QuasiNewton:
             self.ever_wasted += self._pass_cost(data)
         return following
 
+    def approach(self, weights: Array) -> Array:
+        """Weights near the optimum: from a fraction of the rows, then from rough sums."""
+        rough = self.data.rough()
+        weights = self._until(_THINNED_GAIN, rough.thinned(_THINNING), weights)
+        self.wasted = self.hessian_cost  # all the rows need a Hessian of their own
+        return weights if rough is self.data else self._until(_ROUGH_GAIN, rough, weights)
+
+    def _until(self, least_gain: float, data: Data, weights: Array) -> Array:
+        at = _Iterate(data, weights, self.fit_intercept)
+        for _ in range(_STEPS_KEPT):
+            previous, at = at, self.round(data, at)
+            if previous.objective - at.objective < least_gain * at.objective:
+                break
+        return at.weights
+
     def _pass_cost(self, data: Data) -> float:
         row_cost = data.matrix.row_cost + self.n_scores * (LOSS_COST + data.matrix.row_values / 20)
         return 1e5 + data.size * row_cost
 
-    def _form_hessian(self, at: _Iterate) -> None:
+    def _plan_hessian(self) -> tuple[bool, float, float]:
+        """Whether to couple the classes, how many rows to sample, and the cost of each."""
         data, order = self.data, self.n_scores * self.width
-        # A Hessian may cost a few passes, and more as rounds keep being slow.
+        # A Hessian may cost about a pass, and more as rounds keep being slow.
         effort = self._pass_cost(data) + self.ever_wasted / 4
-        n_coupled_rows: float = min(4 * order, data.size)
-        coupled = (
-            self.n_scores > 1
-            and order <= _MAX_COUPLED_ORDER
-            and GRAM_COST * n_coupled_rows * order**2 < 4 * effort
-        )
-        if coupled:
-            totals, row_cost, n_rows = (
-                np.trace(at.curvature)[None],
-                GRAM_COST * order**2,
-                n_coupled_rows,
-            )
-        else:
-            totals, row_cost, n_rows = (
-                at.curvature.diagonal(),
-                GRAM_COST * order * self.width,
-                _ROWS_PER_WEIGHT * self.width,
-            )
-        row_cost += data.matrix.feature_cost + 3 * order
-        n_rows = min(max(n_rows, effort / row_cost), data.size)
+        # Coupling saves so many rounds that it is worth more effort and fewer rows.
+        least_rows, gram_cost = min(4 * order, data.size), GRAM_COST * order**2
+        coupled = self.width < order <= _MAX_COUPLED_ORDER and least_rows * gram_cost < 4 * effort
+        if not coupled:
+            least_rows, gram_cost = _ROWS_PER_WEIGHT * self.width, gram_cost / self.n_scores
+        row_cost = gram_cost + data.matrix.feature_cost + 3 * order
+        return coupled, min(max(least_rows, effort / row_cost), data.size), row_cost
+
+    def _form_hessian(self, at: _Iterate) -> None:
+        coupled, n_rows, row_cost = self._plan_hessian()
+        totals = np.trace(at.curvature)[None] if coupled else at.curvature.diagonal()
+        # Where all rows are affordable, only those with next to no curvature are sampled.
+        quantum = totals / (1e6 * n_rows if n_rows == self.data.size else n_rows) + 1e-300
+        trace = totals.max() * max(self.largest_diagonal, 1)
+        rough = totals.min() > 1e-6 and trace < _MAX_ROUGH_TRACE
         # With rows to spare, scoring them all would cost more than the Hessian itself.
-        scored = data.thinned(max(int(data.size / (10 * n_rows)), 1))
-        quantum = totals / n_rows / (1e6 if n_rows == data.size else 1) + 1e-300
-        rough = (
-            totals.min() > 1e-6 and totals.max() * max(self.largest_diagonal, 1) < _MAX_ROUGH_TRACE
-        )
-        (blocks,) = scored.sum(
-            partial(sampled_hessian, at.weights, coupled, quantum, self.fit_intercept, rough)
-        )
-        self.hessian = Hessian(blocks, self.n_scores, self.fit_intercept)
-        self.hessian_cost, self.wasted = (n_rows * row_cost + self._pass_cost(scored) / 2, 0.0)
+        scored = self.data.thinned(max(int(self.data.size / (10 * n_rows)), 1))
+        summand = partial(sampled_hessian, at.weights, coupled, quantum, self.fit_intercept, rough)
+        self.hessian = Hessian(scored.sum(summand)[0], self.n_scores, self.fit_intercept)
+        self.hessian_cost = n_rows * row_cost + self._pass_cost(scored) / 2
+        self.wasted = 0.0
         self.history.clear()
 
     def _inverse_hessian_times(self, gradient: Array) -> Array:
@@ -151,20 +159,13 @@ def solve_primal_logistic(
 ) -> LogisticSolution:
     """Solve from the better of the weights `cold` and `warm`."""
     method = _QuasiNewton(data, len(cold), fit_intercept, rule.largest_diagonal)
-    is_large = data.size > 10 * _THINNING * method.width
-    first = data.thinned(_THINNING) if is_large and warm is None else data
-    starts = [
-        _Iterate(first, weights, fit_intercept) for weights in (cold, warm) if weights is not None
-    ]
-    at = min(starts, key=lambda start: start.objective)
-    if first is not data:
-        for _ in range(_STEPS_KEPT):
-            previous, at = at, method.round(first, at)
-            if previous.objective - at.objective < _THINNED_GAIN * at.objective:
-                break
-        method.history.clear()
-        method.wasted = method.hessian_cost
-        at = _Iterate(data, at.weights, fit_intercept)
+    if warm is not None:
+        starts = [_Iterate(data, weights, fit_intercept) for weights in (cold, warm)]
+        at = min(starts, key=lambda start: start.objective)
+    elif data.size > 10 * _THINNING * method.width:
+        at = _Iterate(data, method.approach(cold), fit_intercept)
+    else:
+        at = _Iterate(data, cold, fit_intercept)
 
     n_iter, fruitless_rounds, least_error = 0, 0, np.inf
     while True:

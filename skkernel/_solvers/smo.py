@@ -68,7 +68,7 @@ class _Descent:
                 and (kernel.size - n_active) * n_wanted * kernel.cost > _SUBSET_COST
             )
             if all_active or shrink:
-                rows, reduction = (working.active_rows(), 0.0 if is_tiny else _ACTIVE_REDUCTION)
+                rows, reduction = working.active_rows(), 0.0 if is_tiny else _ACTIVE_REDUCTION
             else:
                 rows = working.chosen_rows()
                 is_cheap = kernel.keeps_values or working.few_free

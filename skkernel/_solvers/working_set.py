@@ -127,7 +127,7 @@ def _choose(
     twice as many; and all the free rows if `keep_free`.
     """
     top = np.empty(2 * _SAMPLE_RANK + 1)
-    cut_up, cut_down = (_cut(urgency, 1.0, n_violators, top), _cut(urgency, -1.0, n_violators, top))
+    cut_up, cut_down = _cut(urgency, 1.0, n_violators, top), _cut(urgency, -1.0, n_violators, top)
     room_up = room_down = 2 * n_violators - 1
     count = 0
     for i in range(len(coef)):
