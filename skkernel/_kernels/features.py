@@ -24,7 +24,6 @@ Sum = TypeVar("Sum")
 _CHUNK_VALUES = 2**19
 # Whitening amplifies rounding by this much; beyond it float32 features are noise.
 _MAX_ROUGH_WHITENER = 300
-_MAX_ROUGH_ERROR = 3000
 
 
 class FeatureMatrix(KernelMatrix):
@@ -51,10 +50,6 @@ class FeatureMatrix(KernelMatrix):
 
     def rough_whitening(self) -> "FeatureMatrix":
         """The same matrix with cheaper `features`, good enough for a preconditioner."""
-        return self
-
-    def rough_basis(self) -> "FeatureMatrix":
-        """The same matrix with cheaper `basis` values, good enough far from an optimum."""
         return self
 
     def to_basis(self, weights: Array) -> Array:
@@ -200,16 +195,6 @@ class NystromMatrix(FeatureMatrix):
         return NystromMatrix(
             replace(self.landmarks, whitener=whitener.astype(np.float32)), self.points, 0
         )
-
-    def rough_basis(self) -> "NystromMatrix":
-        landmarks = self.landmarks
-        if (
-            not landmarks.kernel.float32_error * (np.abs(landmarks.whitener).max() + 1)
-            < _MAX_ROUGH_ERROR
-        ):
-            return self
-        rough = replace(landmarks, left=landmarks.left.astype(np.float32))
-        return NystromMatrix(rough, self.points.astype(np.float32), 0)
 
     def to_basis(self, weights: Array) -> Array:
         return weights @ self.landmarks.whitener

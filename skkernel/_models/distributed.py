@@ -158,9 +158,6 @@ class OnWorkers:
     def thinned(self, stride: int) -> "OnWorkers":
         return replace(self, size=self.size // stride, stride=self.stride * stride)
 
-    def rough(self) -> "OnWorkers":
-        return self  # a pass is bound by loading the partitions
-
     def sum(self, summand: Summand) -> Sums:
         parts = self.partitions
         task = dask.delayed(

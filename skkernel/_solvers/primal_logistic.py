@@ -27,8 +27,6 @@ _MAX_FRUITLESS_ROUNDS = 30
 _FAST_PROGRESS = 20
 # A large problem starts on one row in so many, until a round gains only this share.
 _THINNING, _THINNED_GAIN = 8, 2e-3
-# Float32 sums resolve gains down to about this share of the objective.
-_ROUGH_GAIN = 1e-5
 # Float32 resolves the Hessian's least eigenvalue, one, if its trace is below this.
 _MAX_ROUGH_TRACE = 2e6
 
@@ -75,19 +73,15 @@ class _QuasiNewton:
             self.ever_wasted += self._pass_cost(data)
         return following
 
-    def approach(self, weights: Array) -> Array:
-        """Weights near the optimum: from a fraction of the rows, then from rough sums."""
-        rough = self.data.rough()
-        weights = self._until(_THINNED_GAIN, rough.thinned(_THINNING), weights)
-        self.wasted = self.hessian_cost  # all the rows need a Hessian of their own
-        return weights if rough is self.data else self._until(_ROUGH_GAIN, rough, weights)
-
-    def _until(self, least_gain: float, data: Data, weights: Array) -> Array:
-        at = _Iterate(data, weights, self.fit_intercept)
+    def solve_thinned(self, weights: Array) -> Array:
+        """Weights near the optimum of a fraction of the rows."""
+        thinned = self.data.thinned(_THINNING)
+        at = _Iterate(thinned, weights, self.fit_intercept)
         for _ in range(_STEPS_KEPT):
-            previous, at = at, self.round(data, at)
-            if previous.objective - at.objective < least_gain * at.objective:
+            previous, at = at, self.round(thinned, at)
+            if previous.objective - at.objective < _THINNED_GAIN * at.objective:
                 break
+        self.wasted = self.hessian_cost  # all the rows need a Hessian of their own
         return at.weights
 
     def _pass_cost(self, data: Data) -> float:
@@ -163,7 +157,7 @@ def solve_primal_logistic(
         starts = [_Iterate(data, weights, fit_intercept) for weights in (cold, warm)]
         at = min(starts, key=lambda start: start.objective)
     elif data.size > 10 * _THINNING * method.width:
-        at = _Iterate(data, method.approach(cold), fit_intercept)
+        at = _Iterate(data, method.solve_thinned(cold), fit_intercept)
     else:
         at = _Iterate(data, cold, fit_intercept)
 

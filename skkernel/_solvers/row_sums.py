@@ -39,9 +39,6 @@ class Data(Protocol):
     def thinned(self, stride: int) -> "Data":
         """Every `stride`-th row, weighted to stand for the others."""
 
-    def rough(self) -> "Data":
-        """The same rows with cheaper, less precise sums, or else itself."""
-
 
 @dataclass(frozen=True)
 class InMemory:
@@ -60,10 +57,6 @@ class InMemory:
             return self
         loss = replace(self.loss[::stride], costs=stride * self.loss.costs[::stride])
         return InMemory(self.matrix.view(slice(None, None, stride)), loss)
-
-    def rough(self) -> "InMemory":
-        matrix = self.matrix.rough_basis()
-        return self if matrix is self.matrix else InMemory(matrix, self.loss)
 
 
 def add(*parts: Sums) -> Sums:
@@ -102,10 +95,10 @@ def _scan(
 
     def on_chunk(part: slice) -> Sums:
         basis = matrix.basis(part)
-        scores = basis @ coef.T.astype(basis.dtype, copy=False)
-        values, others = terms(LossAt(loss[part], np.add(scores.T, weights[:, -1:], order="C")))
-        on_basis = values.astype(basis.dtype, copy=False) @ basis
-        return [on_basis.astype(np.float64, copy=False), values.sum(axis=1), *others]
+        values, others = terms(
+            LossAt(loss[part], np.add((basis @ coef.T).T, weights[:, -1:], order="C"))
+        )
+        return [values @ basis, values.sum(axis=1), *others]
 
     on_basis, on_ones, *others = matrix.sum_chunks(
         on_chunk, add, matrix.size, LOSS_COST * len(coef)
