@@ -63,6 +63,12 @@ class Recorder:
         self.events.append("teardown")
 
 
+@pytest.fixture
+def recorder(callback):
+    # From 1.10 on, a callback must inherit from FitCallback.
+    return type("Recorder", (Recorder, callback.FitCallback), {})()
+
+
 def test_the_default_is_silent(estimator, capfd, recwarn):
     estimator.fit(X, y).predict(X)
     assert capfd.readouterr() == ("", "")
@@ -112,17 +118,13 @@ def test_a_progress_bar_propagates_from_a_meta_estimator(wrap, callback, capsys)
     assert "KernelSVC" in capsys.readouterr().out
 
 
-@pytest.mark.usefixtures("callback")
-def test_every_task_that_begins_ends(estimator):
-    recorder = Recorder()
+def test_every_task_that_begins_ends(recorder, estimator):
     estimator.set_callbacks(recorder).fit(X, y)
     first, *tasks, last = recorder.events
     assert (first, last) == ("setup", "teardown")
     assert tasks.count("begin") == tasks.count("end") == len(tasks) / 2 > 1
 
 
-@pytest.mark.usefixtures("callback")
-def test_a_models_callbacks_are_torn_down_inside_a_search():
-    recorder = Recorder()
+def test_a_models_callbacks_are_torn_down_inside_a_search(recorder):
     KernelGridSearchCV(KernelSVC().set_callbacks(recorder), GRID, cv=2).fit(X, y)
     assert recorder.events.count("setup") == recorder.events.count("teardown") > 0
