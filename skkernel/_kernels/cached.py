@@ -70,11 +70,8 @@ class CachedMatrix(KernelMatrix):
         if slots is not None:
             return self._combine(coef, slots)
         held = self.cache.slots[rows] >= 0
-        rest = self.cache.source
-        return (
-            self._combine(coef[held], self.cache.slots[rows[held]])
-            + rest.matmul(coef[~held], rows[~held])[self.index]
-        )
+        computed = self.cache.source.matmul(coef[~held], rows[~held])[self.index]
+        return self._combine(coef[held], self.cache.slots[rows[held]]) + computed
 
     def _combine(self, coef: Array, slots: Array) -> Array:
         # Whole rows vectorise, which pays unless few of their columns are wanted.

@@ -22,6 +22,7 @@ from skkernel._kernels.points import (
     dense_part,
     inner_products,
     squared_norms,
+    with_int32_indices,
 )
 from skkernel._runtime.threads import slices, thread_team
 
@@ -268,10 +269,7 @@ class Laplacian(Kernel):
     def embed(self, X: Rows) -> Rows:
         if not self.is_sparse:
             return np.ascontiguousarray(as_dense(X), dtype=np.float64)
-        X = sparse.csr_array(X.astype(np.float64))
-        # scikit-learn's sparse distances take only 32-bit indices.
-        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        return X
+        return with_int32_indices(X.astype(np.float64))
 
     def distances(self, left: Rows, right: Rows) -> Array:
         if self.is_sparse:

@@ -96,6 +96,13 @@ def as_dense(X: Rows) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def with_int32_indices(X: Rows) -> sparse.csr_array:
+    """CSR rows as scikit-learn's sparse distances need them. `X` is not changed."""
+    X = sparse.csr_array(X)
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return X
+
+
 def inner_products(left: Rows, right: Rows) -> Array:
     if not isinstance(left, SplitRows):
         return left @ right.T

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.metrics import pairwise_distances
 
-from skkernel._kernels.points import Array, Rows
+from skkernel._kernels.points import Array, Rows, with_int32_indices
 from skkernel._runtime.threads import slices
 
 _USES_GAMMA = ("rbf", "poly", "sigmoid", "laplacian", "chi2")
@@ -60,10 +60,6 @@ def _median_distance(X: Rows, points: Array, squared: bool) -> float:
         rows = rows[np.linspace(0, len(rows) - 1, _MEDIAN_ROWS).astype(int)]
     if not sparse.issparse(X):
         return np.median(pdist(X[rows], "sqeuclidean" if squared else "cityblock"))
-    sample = X[rows]
-    sample.indices, sample.indptr = (
-        sample.indices.astype(np.int32),
-        sample.indptr.astype(np.int32),
-    )
+    sample = with_int32_indices(X[rows])
     distances = pairwise_distances(sample, metric="euclidean" if squared else "manhattan")
     return np.median(distances[np.triu_indices(len(rows), 1)] ** (1 + squared))

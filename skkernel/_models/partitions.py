@@ -59,7 +59,7 @@ def predict_lazily(model: Any, X: Any, finish: Finish) -> Any:
             f"X has {X.shape[1]} features, but {type(model).__name__} is expecting "
             f"{model.n_features_in_} features as input."
         )
-    empty = finish(np.zeros((model._predictor.intercept.size, 1)))[:0]
+    empty = model._predictor.blank(0, finish)
     # A copy, so that a later refit cannot change what this array computes.
     frozen = object.__new__(type(model))
     frozen.__setstate__(model.__getstate__())
@@ -77,4 +77,4 @@ def predict_lazily(model: Any, X: Any, finish: Finish) -> Any:
 def _predict_partition(X: Array, model: Any, finish: Finish) -> Array:
     if X.shape[0]:
         return model._predict(X, finish)
-    return finish(np.zeros((model._predictor.intercept.size, 1)))[:0]
+    return model._predictor.blank(0, finish)

@@ -65,6 +65,11 @@ class Predictor:
         scores += self.intercept[..., None]
         return scores
 
+    def blank(self, n_rows: int, finish: Finish) -> Array:
+        """An unfilled array with the shape and type of the result for `n_rows` rows."""
+        example = finish(np.zeros((*self.intercept.shape, 1)))
+        return np.empty((n_rows, *example.shape[1:]), example.dtype)
+
     def __call__(self, X: Rows, finish: Finish) -> Array:
         """`finish` of the scores, chunk by chunk, so that only the result is ever whole."""
         n_rows, n_outputs = X.shape[0], self.intercept.size
@@ -81,8 +86,7 @@ class Predictor:
 
         # A small input still makes enough chunks to share among threads.
         step = min(step, max(-(-n_rows // 4), 256))
-        first = finish(np.zeros((*self.intercept.shape, 1)))
-        result = np.empty((n_rows, *first.shape[1:]), first.dtype)
+        result = self.blank(n_rows, finish)
 
         def fill(part: slice) -> None:
             result[part] = finish(self.scores(X[part]))
