@@ -232,6 +232,12 @@ def test_jobs_in_parallel(svc, backend, verbose):
         assert_same_search(pipeline, grid, n_jobs=2, verbose=verbose)
 
 
+def test_jobs_in_another_order_fill_the_same_table(svc):
+    grid = GRID | {"gamma": [0.1, "scale", np.float32(2), 1]}
+    with joblib.parallel_config("threading"):
+        assert_same_search(svc, grid, n_jobs=2)
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_preprocessing_is_fitted_once_a_fold_and_setting_on_training_rows(svc, n_jobs):
     fits = []

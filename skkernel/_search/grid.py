@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+import numpy as np
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.base import clone, is_classifier
@@ -13,7 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from skkernel._models.progress import Progress
 from skkernel._models.storage import Stored
 from skkernel._search.evaluation import Outcome, Split, Study, evaluate
-from skkernel._search.plan import configured, plan
+from skkernel._search.plan import configured, narrowness, plan
 from skkernel._sklearn import (
     check_method_params,
     insert_error_scores,
@@ -23,6 +24,7 @@ from skkernel._sklearn import (
 
 # With fewer jobs than this for each worker, the last ones leave workers idle.
 _JOBS_PER_WORKER = 4
+_MAX_VALUES_SENT = 2**23
 
 
 class KernelGridSearchCV(Stored, GridSearchCV):
@@ -122,7 +124,9 @@ class KernelGridSearchCV(Stored, GridSearchCV):
             Parallel(
                 n_jobs=self.n_jobs,
                 pre_dispatch=self.pre_dispatch,
+                batch_size=1,  # a batch of jobs at the end leaves the other workers idle
                 return_as="generator" if progress.is_shown and _streams() else "list",
+                **_transport(study.X, sum(len(job.family.paths) for job in jobs)),
             ) as parallel,
         ):
             if 1 < effective_n_jobs(self.n_jobs) > len(jobs) / _JOBS_PER_WORKER:
@@ -138,6 +142,16 @@ def _streams() -> bool:
     return get_active_backend()[0].supports_return_generator
 
 
+def _transport(X: Any, n_sendings: int) -> dict[str, Any]:
+    """joblib's options for getting `X` to the workers.
+
+    Clearing its memory maps away usually makes it sleep for 0.1 s, which is longer
+    than it takes to send small data with every job.
+    """
+    is_small = n_sendings * getattr(X, "size", np.inf) < _MAX_VALUES_SENT
+    return {"max_nbytes": None} if is_small else {}
+
+
 def _one_path_each(jobs: list[Split], parallel: Parallel) -> list[Split]:
     """Smaller jobs. Preprocessing is fitted first, so that it is still fitted once."""
     shared = [job for job in jobs if job.family.has_preprocessing and len(job.family.paths) > 1]
@@ -146,7 +160,9 @@ def _one_path_each(jobs: list[Split], parallel: Parallel) -> list[Split]:
             shared, list(parallel(delayed(Split.prepare)(job) for job in shared)), strict=True
         ):
             job.prepared = prepared
-    return [job.only(path) for job in jobs for path in job.family.paths]
+    smaller = [job.only(path) for job in jobs for path in job.family.paths]
+    # Narrow kernels have the most support vectors, and the longest jobs should not be last.
+    return sorted(smaller, key=lambda job: -narrowness(job.family.paths[0]))
 
 
 def _refit(study: Study, params: dict) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Which candidates of a grid can share what."""
 
 from collections.abc import Hashable
-from numbers import Number
+from numbers import Number, Real
 from typing import Any, NamedTuple
 
 from sklearn import get_config
@@ -64,6 +64,13 @@ def plan(estimator: Any, candidates: list[dict]) -> list[Family]:
     return [
         Family(group, True, bool(prefix), sum(map(len, group))) for group in shared.values()
     ] + alone
+
+
+def narrowness(path: Path) -> float:
+    """The path's gamma, if the grid gives it as a number."""
+    params = next(iter(path.values()))
+    gammas = [value for name, value in params.items() if name.split("__")[-1] == "gamma"]
+    return max((float(gamma) for gamma in gammas if isinstance(gamma, Real)), default=0.0)
 
 
 def _key(params: dict) -> Hashable:
