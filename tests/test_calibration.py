@@ -15,6 +15,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from skkernel import CalibratedSVC, KernelSVC
+from skkernel._solvers.calibration import couple, fit_sigmoid
 
 
 def platt(scores, y, counts):
@@ -72,6 +73,25 @@ def test_two_classes_are_a_sigmoid_of_the_svm():
     log_odds = np.polyval(sigmoids(model)[0], svm.decision_function(X))
     assert_allclose(model.decision_function(X), log_odds, atol=1e-6)
     assert_allclose(model.predict_proba(X)[:, 1], expit(log_odds), atol=1e-6)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-6, -1), (1e3, 0), (30, 500)])
+@pytest.mark.parametrize("separation", [0.5, 20])
+def test_sigmoid_of_scores_on_any_scale(scale, offset, separation):
+    y = np.arange(200) < 30
+    scores = np.random.default_rng(0).standard_normal(200) + separation * (y - 0.5)
+    targets = np.where(y, 31 / 32, 1 / 172)
+    slope, intercept = fit_sigmoid(scale * scores + offset, targets, np.ones(200))
+    expected = platt(scores, y, [170, 30])
+    assert_allclose([slope * scale, intercept + slope * offset], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("n_classes", "n_rows"), [(3, 1), (3, 20_000), (10, 3000), (30, 400)])
+def test_coupling_recovers_the_probabilities_behind_the_pairs(n_classes, n_rows):
+    log_p = np.random.default_rng(0).uniform(-12, 0, (n_classes, n_rows))
+    first, second = np.triu_indices(n_classes, 1)
+    p = couple(log_p[first] - log_p[second], n_classes)
+    assert_allclose(p / p.sum(axis=0), softmax(log_p, axis=0), rtol=1e-7)
 
 
 def test_more_classes_are_coupled_and_tempered():
