@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import prod
 
 import numpy as np
 
@@ -35,11 +36,16 @@ class Expansion:
     ) -> None:
         self.kernel = kernel
         self.shape = (len(bounds) - 1, *coef.shape[:-1])
+        if coef.ndim > 2:  # one product serves all outputs faster than a stack of them
+            coef = coef.reshape(prod(coef.shape[:-1]), len(rows))
+        self.outputs = coef.shape[:-1]
         # Each group in a panel costs a call, so small groups get short, wide tiles.
         height = PANEL_ROWS if kernel.cost > 2.5 or len(bounds) == 2 else PANEL_ROWS // 4
         if isinstance(points, SplitRows):
-            height = 4 * PANEL_ROWS  # every sparse product has a large fixed cost
-        self.chunk_rows = chunk_rows(kernel, min(len(rows), height))
+            height = PANEL_ROWS // 2  # each of their tiles is the sum of two
+        # New rows come in wider chunks than a fit's: each takes many short calls to embed.
+        widening = 4 if kernel.cost < 2.5 else 2
+        self.chunk_rows = widening * chunk_rows(kernel, min(len(rows), height))
         self.panels = []
         for panel in slices(len(rows), height):
             terms = []
@@ -52,10 +58,10 @@ class Expansion:
 
     def __call__(self, chunk: Rows) -> Array:
         """The sums at embedded rows, of shape (groups, *coef.shape[:-1], rows)."""
-        sums = np.zeros((*self.shape, chunk.shape[0]))
+        sums = np.zeros((self.shape[0], *self.outputs, chunk.shape[0]))
         for left, terms in self.panels:
             check_cancelled()
             tile = self.kernel.tile(left, chunk)
             for group, coef, part in terms:
                 sums[group] += coef @ tile[part]
-        return sums
+        return sums.reshape(*self.shape, chunk.shape[0])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import row_norms
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 Array = np.ndarray
 # Anything with `shape` that is indexed by row: an array, a CSR array, or one of
@@ -17,7 +17,7 @@ Array = np.ndarray
 Rows = Any
 
 # From this density on, BLAS beats a sparse product on a column.
-_FREQUENT = 1 / 24
+_FREQUENT = 1 / 12
 _MEDIAN_SAMPLE = 64
 
 
@@ -58,7 +58,7 @@ class Layout:
             self.places = np.zeros(len(density), dtype=np.int32)
             self.places[frequent] = ~np.arange(self.width)
             self.places[rare] = np.arange(1, self.n_rare)
-            self.cost = 2 + 0.02 * self.width + 10 * np.square(density[rare]).sum()
+            self.cost = 2 + 0.02 * self.width + 5 * np.square(density[rare]).sum()
 
     def __call__(
         self, X: Rows, scale: float = 1.0, origin: Array | float = 0.0, spare_columns: int = 0
@@ -96,6 +96,11 @@ def as_dense(X: Rows) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def take_rows(X: Rows, rows: Array) -> Rows:
+    """`X[rows]`, which is several times slower on a narrow array."""
+    return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
+
+
 def with_int32_indices(X: Rows) -> sparse.csr_array:
     """CSR rows as scikit-learn's sparse distances need them. `X` is not changed."""
     X = sparse.csr_array(X)
@@ -106,9 +111,8 @@ def with_int32_indices(X: Rows) -> sparse.csr_array:
 def inner_products(left: Rows, right: Rows) -> Array:
     if not isinstance(left, SplitRows):
         return left @ right.T
-    tile, rare = left.frequent @ right.frequent.T, left.rare @ right.rare_by_column
-    row_starts = np.repeat(np.arange(0, tile.size, tile.shape[1]), np.diff(rare.indptr))
-    tile.ravel()[row_starts + rare.indices] += rare.data
+    tile = safe_sparse_dot(left.rare, right.rare_by_column, dense_output=True)
+    tile += left.frequent @ right.frequent.T
     return tile
 
 

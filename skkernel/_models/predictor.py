@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from skkernel._kernels.formulas import GramRows, KernelParameters, prepare_kerne
 from skkernel._kernels.points import Array, Rows, as_dense
 from skkernel._models.inputs import check_finite
 from skkernel._models.one_vs_one import class_pairs
-from skkernel._runtime.threads import parallel_map, slices
+from skkernel._runtime.threads import parallel_map, slices, thread_count
 
 # Turns scores of shape (outputs, rows) into results with one entry for each row.
 Finish = Callable[[Array], Array]
@@ -84,8 +85,10 @@ class Predictor:
             cost = (len(self.support) * kernel.cost + 10 * n_outputs) * kernel.thread_safe
         step = max(min(step, _MAX_CHUNK_VALUES // (4 * n_outputs + row_values)), 16)
 
-        # A small input still makes enough chunks to share among threads.
-        step = min(step, max(-(-n_rows // 4), 256))
+        # As few chunks as give every thread the same work.
+        n_threads = thread_count(n_rows * cost)
+        n_chunks = n_threads * ceil(n_rows / (n_threads * step))
+        step = min(step, max(ceil(n_rows / n_chunks), 256))
         result = self.blank(n_rows, finish)
 
         def fill(part: slice) -> None:

@@ -127,6 +127,14 @@ def parallel_map(
         return results
 
 
+def thread_count(cost: float) -> int:
+    """How many threads `parallel_map` has for work of this `cost`."""
+    if cost < _MIN_PARALLEL_COST:
+        return 1
+    with thread_team() as team:
+        return 1 if team.busy else team.size
+
+
 def slices(length: int, step: int) -> list[slice]:
     """Cut `range(length)` into consecutive pieces of at most `step`."""
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
