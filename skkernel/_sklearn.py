@@ -8,6 +8,7 @@ from sklearn.model_selection._validation import (
     _warn_or_raise_about_fit_failures as report_fit_failures,
 )
 from sklearn.utils._param_validation import Interval, Options, StrOptions
+from sklearn.utils._unique import attach_unique, cached_unique
 from sklearn.utils.fixes import parse_version
 from sklearn.utils.metaestimators import _safe_split as safe_split
 from sklearn.utils.validation import _check_method_params as check_method_params
@@ -31,6 +32,8 @@ __all__ = [
     "Interval",
     "Options",
     "StrOptions",
+    "attach_unique",
+    "cached_unique",
     "check_method_params",
     "check_sample_weight",
     "fit_and_score",

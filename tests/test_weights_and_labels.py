@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from skkernel import KernelLogisticRegression, KernelSVC
+from skkernel._models.training_set import TrainingSet
 
 
 def with_class_weight(model, value):
@@ -107,6 +108,27 @@ def test_labels_are_returned_in_kind(classifier, labels):
     X, y = make_problem()
     expected = np.asarray(labels)[clone(classifier).fit(X, y).predict(X)]
     assert_array_equal(classifier.fit(X, labels.take(y)).predict(X), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "labels", [np.array([0.5, 1.0]), np.array([1, 2], object), np.array([1, "two"], object)]
+)
+def test_targets_that_are_no_labels_are_refused(classifier, labels):
+    X, y = make_problem()
+    with pytest.raises(ValueError, match="Unknown label type"):
+        classifier.fit(X, labels[np.sort(y)])
+
+
+@pytest.mark.parametrize("n_classes", [2, 300])
+def test_distinct_rows_are_grouped_by_class_and_named_by_their_first_copy(n_classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 3, (5000, 2)) * 1.0, rng.integers(0, n_classes, 5000)
+    data = TrainingSet.merge(X, y, np.ones(len(y)), by_class=True)
+    _, firsts, counts = np.unique(np.c_[X, y], axis=0, return_index=True, return_counts=True)
+    assert dict(zip(data.firsts, data.weights, strict=True)) == dict(
+        zip(firsts, counts, strict=True)
+    )
+    assert_array_equal(np.lexsort((data.points, data.targets)), np.arange(len(data)))
 
 
 @pytest.mark.parametrize("column", [np.vstack, pd.DataFrame])

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from skkernel._kernels.points import Array, Rows
 from skkernel._runtime.threads import parallel_map
-from skkernel._sklearn import check_sample_weight
+from skkernel._sklearn import attach_unique, cached_unique, check_sample_weight
 
 # Rows of these types are converted a chunk at a time, not all at once.
 _PREDICT_DTYPES = [np.float64, np.float32, np.int64, np.int32, np.int16, np.uint8, np.bool_]
@@ -143,8 +143,12 @@ def _check_gram(gram: Array) -> None:
 
 def encode_labels(y: Array) -> tuple[Array, Array]:
     """The sorted classes, and the position of each label among them."""
+    # The check refuses objects other than strings, and those may not even be sortable.
+    if y.dtype != object or all(isinstance(label, str) for label in y[:1]):
+        y = attach_unique(y)  # or the check would find the classes twice more
     check_classification_targets(y)
-    return np.unique(y, return_inverse=True)
+    classes = cached_unique(y)
+    return classes, np.searchsorted(classes, y)
 
 
 def class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:

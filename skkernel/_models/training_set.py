@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from skkernel._kernels.formulas import GramRows
-from skkernel._kernels.points import Array, Rows
+from skkernel._kernels.points import Array, Rows, take_rows
 from skkernel._models.inputs import is_table
 from skkernel._runtime.threads import parallel_map, slices
 
@@ -36,9 +36,9 @@ class TrainingSet:
     def merge(cls, X: Rows, targets: Array, weights: Array, by_class: bool) -> "TrainingSet":
         rows = weights.nonzero()[0]
         points = _number_points(X, rows)
-        order = np.lexsort((points, targets[rows]) if by_class else (targets[rows], points))
-        rows, points = rows[order], points[order]
         targets = targets[rows]
+        order = _order_by_class(targets, points) if by_class else np.lexsort((targets, points))
+        rows, points, targets = rows[order], points[order], targets[order]
         is_first = np.ones(len(rows), dtype=bool)
         is_first[1:] = (points[1:] != points[:-1]) | (targets[1:] != targets[:-1])
         starts = is_first.nonzero()[0]
@@ -51,7 +51,7 @@ class TrainingSet:
         return len(self.firsts)
 
     def distinct_rows(self, precomputed: bool) -> Rows:
-        return GramRows(self.X, self.firsts) if precomputed else self.X[self.firsts]
+        return GramRows(self.X, self.firsts) if precomputed else take_rows(self.X, self.firsts)
 
     def subset(self, keep: Array) -> "TrainingSet":
         """The distinct rows that the mask `keep` selects."""
@@ -124,6 +124,16 @@ def projections(X: Rows) -> Array:
     )
 
 
+def _order_by_class(labels: Array, points: Array) -> Array:
+    """`np.lexsort((points, labels))`, from the two kinds of sort that are far faster.
+
+    Distinct keys need no stable sort, and short integers get a radix sort.
+    """
+    order = np.argsort(points * len(points) + np.arange(len(points)))
+    short = labels.astype(np.min_scalar_type(labels.max(initial=0)))
+    return order[short[order].argsort(kind="stable")]
+
+
 def _number_points(X: Rows, rows: Array) -> Array:
     """Number the `rows` by their values, in an order that does not depend on theirs."""
     if not is_table(X):
@@ -141,6 +151,7 @@ def _number_points(X: Rows, rows: Array) -> Array:
         places = np.isin(runs, runs[collided]).nonzero()[0]
         contents = [(runs[place], _row_bytes(X, rows[order[place]])) for place in places]
         order[places] = order[places[sorted(range(len(places)), key=contents.__getitem__)]]
+        tied = places[~is_new[places]]
         is_new[tied] = _differ(X, rows[order[tied]], rows[order[tied - 1]])
     points = np.empty(len(rows), dtype=np.intp)
     points[order] = is_new.cumsum()
@@ -149,8 +160,9 @@ def _number_points(X: Rows, rows: Array) -> Array:
 
 def _differ(X: Rows, rows: Array, others: Array) -> Array:
     differ = np.empty(len(rows), dtype=bool)
-    for part in slices(len(rows), 2**18 * X.shape[0] // (X.size + 1) + 1):
-        differ[part] = (X[rows[part]] != X[others[part]]).sum(axis=1) > 0
+    for part in slices(len(rows), 2**16 * X.shape[0] // (X.size + 1) + 1):
+        unequal = X[rows[part]] != X[others[part]]
+        differ[part] = np.diff(unequal.indptr) if sparse.issparse(X) else unequal.any(axis=1)
     return differ
 
 
