@@ -86,7 +86,7 @@ class Kernel(ABC):
 
     @abstractmethod
     def tile(self, left: Rows, right: Rows) -> Array:
-        """A new array of kernel values, C-ordered if both sides are training rows."""
+        """A new array of kernel values, C-ordered if both sides are the same training rows."""
 
     def diagonal(self, points: Rows) -> Array:
         rows = np.arange(points.shape[0])

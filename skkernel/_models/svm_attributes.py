@@ -88,7 +88,7 @@ def _in_slots(trainer: Trainer, coefs: Sequence[Array]) -> Array:
 
 
 def _on_user_rows(design: Design, slots: Array, strength: float | None) -> tuple[Array, Array]:
-    data, is_support = design.data, slots.any(axis=0)
+    data, is_support = design.data, np.count_nonzero(slots, axis=0) > 0
     if strength is None:
         return data.firsts[is_support], slots[:, is_support]
     support = (is_support[data.owners] & (data.owners >= 0)).nonzero()[0]
