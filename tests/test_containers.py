@@ -138,11 +138,11 @@ def test_new_rows_may_use_columns_that_training_did_not(model, kernel):
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
 def test_frequent_and_rare_columns_add_up(model, kernel):
-    X, y = problem_for(model, 1500, n_features=60)
+    X, y = problem_for(model, 4000, n_features=60)
     X *= np.random.default_rng(0).random(X.shape) < np.geomspace(0.9, 0.005, 60)
     model.set_params(kernel=kernel, gamma=0.3, tol=1e-7)
-    reference = clone(model).fit(X[:400], y[:400])
-    model.fit(sparse.csr_array(X[:400]), y[:400])
+    reference = clone(model).fit(X[:700], y[:700])
+    model.fit(sparse.csr_array(X[:700]), y[:700])
     assert_same_outputs(model, reference, sparse.csr_array(X), X, atol=1e-5)
 
 

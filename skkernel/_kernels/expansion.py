@@ -38,14 +38,16 @@ class Expansion:
         self.shape = (len(bounds) - 1, *coef.shape[:-1])
         if coef.ndim > 2:  # one product serves all outputs faster than a stack of them
             coef = coef.reshape(prod(coef.shape[:-1]), len(rows))
-        self.outputs = coef.shape[:-1]
+        self.flat_shape = (len(bounds) - 1, *coef.shape[:-1])
         # Each group in a panel costs a call, so small groups get short, wide tiles.
         height = PANEL_ROWS if kernel.cost > 2.5 or len(bounds) == 2 else PANEL_ROWS // 4
-        if isinstance(points, SplitRows):
-            height = PANEL_ROWS // 2  # each of their tiles is the sum of two
         # New rows come in wider chunks than a fit's: each takes many short calls to embed.
         widening = 4 if kernel.cost < 2.5 else 2
-        self.chunk_rows = widening * chunk_rows(kernel, min(len(rows), height))
+        self.chunk_rows = self.tile_rows = widening * chunk_rows(kernel, min(len(rows), height))
+        if isinstance(points, SplitRows):
+            # Every panel looks a chunk's entries up anew, so tiles are tall and narrow.
+            height = 4 * PANEL_ROWS
+            self.tile_rows = 3 * TILE_SIZE // min(len(rows) + 1, height)
         self.panels = []
         for panel in slices(len(rows), height):
             terms = []
@@ -58,7 +60,10 @@ class Expansion:
 
     def __call__(self, chunk: Rows) -> Array:
         """The sums at embedded rows, of shape (groups, *coef.shape[:-1], rows)."""
-        sums = np.zeros((self.shape[0], *self.outputs, chunk.shape[0]))
+        if chunk.shape[0] > self.tile_rows:
+            parts = slices(chunk.shape[0], self.tile_rows)
+            return np.concatenate([self(chunk[part]) for part in parts], axis=-1)
+        sums = np.zeros((*self.flat_shape, chunk.shape[0]))
         for left, terms in self.panels:
             check_cancelled()
             tile = self.kernel.tile(left, chunk)

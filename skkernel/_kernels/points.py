@@ -111,6 +111,9 @@ def with_int32_indices(X: Rows) -> sparse.csr_array:
 def inner_products(left: Rows, right: Rows) -> Array:
     if not isinstance(left, SplitRows):
         return left @ right.T
+    # Each rare entry on the left costs a look-up, so the side with fewer rows goes there.
+    if left.shape[0] > right.shape[0]:
+        return inner_products(right, left).T
     tile = safe_sparse_dot(left.rare, right.rare_by_column, dense_output=True)
     tile += left.frequent @ right.frequent.T
     return tile
