@@ -3,6 +3,7 @@
 from contextlib import nullcontext, suppress
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.linalg import LinAlgError, lapack
 
 from skkernel._kernels.points import Array
@@ -13,6 +14,8 @@ _THREADED_ORDER = 1200
 # As shares of the diagonal. The first is just above rounding error.
 _RIDGES = (1e-14, 1e-11, 1e-8, 1e-5, 1e-2)
 _THREADED_PRODUCT_COST = 400_000
+# Up to this many multiplications, OpenBLAS does not first repack the matrices.
+_UNPACKED_PRODUCT = 1_000_000
 
 
 def cholesky(matrix: Array) -> Array:
@@ -53,6 +56,33 @@ def product(left: Array, right: Array) -> Array:
     parts = slices(right.shape[1], max(right.shape[1] // 8 + 1, 128))
     parallel_map(lambda p: np.matmul(left, right[:, p], out=out[:, p]), parts, cost)
     return out
+
+
+def unit_scaled(values: Array, dtype: DTypeLike) -> tuple[Array, float]:
+    """`values` over their largest, so that float32 neither overflows nor underflows."""
+    scale = np.abs(values).max(initial=0.0) or 1.0
+    scaled = values / scale
+    scaled[np.abs(scaled) < 1e-18] = 0.0
+    return np.ascontiguousarray(scaled, dtype), scale
+
+
+def combine_rows(coef: Array, tall: Array) -> Array:
+    """`coef @ tall`, for a few rows of `coef`, computed in the precision of `tall`."""
+    coef, scale = unit_scaled(coef, tall.dtype)
+    terms = parallel_map(lambda p: coef[:, p] @ tall[p], *_row_parts(tall, len(coef)))
+    return np.multiply(sum(terms), scale, dtype=float)
+
+
+def combine_columns(weights: Array, tall: Array) -> Array:
+    """`weights @ tall.T`, likewise."""
+    columns, scale = unit_scaled(weights.T, tall.dtype)
+    pieces = parallel_map(lambda p: tall[p] @ columns, *_row_parts(tall, len(weights)))
+    return np.multiply(np.concatenate(pieces).T, scale, dtype=float, order="C")
+
+
+def _row_parts(tall: Array, n_vectors: int) -> tuple[list[slice], float]:
+    step = max(_UNPACKED_PRODUCT // (n_vectors * tall.shape[1] + 1), 256)
+    return slices(len(tall), step), tall.size * (0.05 + 0.01 * n_vectors)
 
 
 def solve_semidefinite(matrix: Array, rhs: Array, cutoff: float) -> Array:

@@ -39,10 +39,6 @@ class PivotedCholesky:
     def factor(self) -> Array:
         return self._storage[: self.rank]
 
-    def product(self, coef: Array) -> Array:
-        """`coef` times the approximation of K."""
-        return product(product(coef, self.factor.T), self.factor) + self.remainder * coef
-
     def reserve(self, rank: int) -> None:
         if rank > len(self._storage):
             # By column, because users gather the columns of a few training rows.

@@ -1,10 +1,17 @@
 """Repeated products with a whole kernel matrix, from its upper triangle."""
 
+import copy
+
 import numpy as np
 
 from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.linalg import unit_scaled
 from skkernel._kernels.points import Array, Rows
 from skkernel._runtime.threads import check_cancelled, parallel_map, slices, thread_team
+
+LARGEST_SIDE = 512
+# Added to float32 values, because arithmetic on subnormal ones is slow.
+_SMALLEST = 1e-26
 
 
 class SymmetricProduct:
@@ -12,7 +19,7 @@ class SymmetricProduct:
 
     def __init__(self, kernel: Kernel, points: Rows, dtype: type, budget: int) -> None:
         self.kernel, self.points, self.dtype, self.size = kernel, points, dtype, points.shape[0]
-        side = 256 if kernel.cost < 4 else 512
+        side = 256 if kernel.cost < 4 else LARGEST_SIDE
         self.parts = slices(self.size, side)
         self.chunks = [self.points[part] for part in self.parts]
         n_parts = len(self.parts)
@@ -23,9 +30,28 @@ class SymmetricProduct:
         self.storage: Array = np.empty((capacity, tile_size), dtype)
         self.tiles: dict[int, Array] = {}
 
+    def rounded(self) -> "SymmetricProduct":
+        """The same product on float32 copies of the tiles, which must all fit."""
+        self(np.zeros((1, self.size)))  # computes them
+        rough = copy.copy(self)
+        rough.dtype, rough.tiles = np.float32, {}
+        rough.storage = np.empty_like(self.storage, np.float32)
+        for number, tile in self.tiles.items():
+            rough._keep(number, tile)
+            rough.tiles[number] += _SMALLEST
+        return rough
+
+    def _keep(self, number: int, tile: Array) -> None:
+        self.tiles[number] = self.storage[number, : tile.size].reshape(tile.shape)
+        self.tiles[number][:] = tile
+
     def _add_strip(self, j: int, coef: Array, total: Array) -> None:
         """Add the share of the tiles (i, j) with i ≤ j, and of their mirror images."""
         own, left = self.parts[j], None
+        own_coef = coef[own]
+        # Added up once a strip, because threads queue for the GIL at every small call.
+        to_others = np.empty_like(coef[: own.stop])
+        to_own: Array = np.empty((j, *own_coef.shape), self.dtype)
         for i, other in enumerate(self.parts[: j + 1]):
             number = j * (j + 1) // 2 + i
             tile = self.tiles.get(number)
@@ -35,18 +61,15 @@ class SymmetricProduct:
                     left = self.kernel.left(self.points, np.arange(own.start, own.stop))
                 tile = self.kernel.tile(left, self.chunks[i])
                 if number < len(self.storage):
-                    self.tiles[number] = self.storage[number, : tile.size].reshape(tile.shape)
-                    self.tiles[number][:] = tile
-            total[other] += tile.T @ coef[own]
+                    self._keep(number, tile)
+            np.dot(tile.T, own_coef, out=to_others[other])
             if i < j:
-                total[own] += tile @ coef[other]
+                np.dot(tile, coef[other], out=to_own[i])
+        total[: own.stop] += to_others
+        total[own] += to_own.sum(axis=0, dtype=float)
 
     def __call__(self, coef: Array) -> Array:
-        # Scaled to one, so that float32 neither overflows nor underflows.
-        scale = np.abs(coef).max() or 1.0
-        columns = coef.T / scale
-        columns[np.abs(columns) < 1e-18] = 0.0
-        columns = np.ascontiguousarray(columns, dtype=self.dtype)
+        columns, scale = unit_scaled(coef.T, self.dtype)
 
         def share(strips: list[int]) -> Array:
             total = np.zeros(columns.shape)

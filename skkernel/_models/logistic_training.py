@@ -68,12 +68,12 @@ class Route(ABC):
 class KernelRoute(Route):
     """A coefficient for every distinct row."""
 
-    def __init__(self, design: Design, linear: LinearFeatures | None) -> None:
+    def __init__(self, design: Design, linear: LinearFeatures | None, n_solves: int) -> None:
         super().__init__(design)
         self.linear, self.width = linear, len(design.data)
         matrix = linear.matrix if linear else design.exact_matrix(design.rows, passes=8)
         self.solver = KernelLogisticSolver(
-            matrix, self.fit_intercept, design.budget, design.model._rng()
+            matrix, self.fit_intercept, design.budget, design.model._rng(), n_solves
         )
 
     def solve(
@@ -164,7 +164,7 @@ class RestrictedRoute(PrimalRoute):
         return Fitted(coef, solution.intercept, coef @ self.design.rows[self.rows])
 
 
-def _choose_route(model: Any, X: Any, y: Any, sample_weight: Any) -> Route:
+def _choose_route(model: Any, n_solves: int, X: Any, y: Any, sample_weight: Any) -> Route:
     partitions = None
     if is_dask(X) and model.n_components is not None and model.kernel != "precomputed":
         from skkernel._models.distributed import Partitions
@@ -176,17 +176,17 @@ def _choose_route(model: Any, X: Any, y: Any, sample_weight: Any) -> Route:
     if design.is_restricted:
         return RestrictedRoute(design, partitions)
     if model.kernel != "linear":
-        return KernelRoute(design, None)
+        return KernelRoute(design, None, n_solves)
     linear = LinearFeatures(design.rows, centre=model.fit_intercept)
     if linear.matrix.rank <= _MAX_PRIMAL_WIDTH:
         return LinearRoute(design, linear)
-    return KernelRoute(design, linear)
+    return KernelRoute(design, linear, n_solves)
 
 
 def fit_logistic_path(
     model: Any, strengths: list[float], X: Any, y: Any, sample_weight: Any
 ) -> list[Attributes]:
-    route = _choose_route(model, X, y, sample_weight)
+    route = _choose_route(model, len(strengths), X, y, sample_weight)
     design = route.design
     shape = (route.loss(1.0).n_scores, route.width)
     solution = model._warm_solution()

@@ -48,6 +48,10 @@ class LogisticLoss:
     def n_scores(self) -> int:
         return 1 if self.n_classes == 2 else self.n_classes
 
+    @cached_property
+    def mean_cost(self) -> float:
+        return float(self.costs.mean())
+
     def __getitem__(self, rows: Array | slice) -> "LogisticLoss":
         return LogisticLoss(self.labels[rows], self.costs[rows], self.n_classes)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skkernel._kernels.linalg import product
+from skkernel._kernels.linalg import combine_columns, combine_rows
 from skkernel._kernels.pivoting import PivotedCholesky
 from skkernel._kernels.points import Array
 from skkernel._solvers.hessian import GRAM_COST, Curvature, Hessian, centred
@@ -49,25 +49,32 @@ class Preconditioner:
         self.fit_intercept, self.dtype = fit_intercept, dtype
         self.formed_at: Array | None = None
         self.age = 0
+        #: Z, and a column of ones for the intercept.
+        self.features: Array = np.empty((0, 0))
 
     def strengthen(self) -> None:
-        self.effort, self.dtype, self.formed_at = min(4 * self.effort, 1e12), np.float64, None
+        self.effort, self.formed_at = min(4 * self.effort, 1e12), None
 
     def __call__(self, at: Iterate) -> NewtonStep:
         if self._is_stale(at):
             self._form(at)
         self.age += 1
-        coef, factor, remainder = at.function.coef, self.low_rank.factor, self.low_rank.remainder
-        gradient = coef + at.loss.gradient
-        damped = gradient - self.curvature.times(remainder * gradient)
-        rhs = -product(damped, factor.T)
+        remainder = self.low_rank.remainder
+        damped = at.residual - self.curvature.times(remainder * at.residual)
+        rhs = -combine_rows(damped, self.features)
         if self.fit_intercept:
-            rhs = np.column_stack([rhs, (coef - damped).sum(axis=1)])
+            rhs[:, -1] = (at.function.coef - damped).sum(axis=1)
         solution = self.hessian.solve(rhs)
-        intercept = solution[:, len(factor) :].sum(axis=1, keepdims=True)
-        change = product(solution[:, : len(factor)], factor) + intercept
+        intercept = solution[:, self.low_rank.rank :].sum(axis=1, keepdims=True)
+        change = combine_columns(solution, self.features)
         step = -damped - self.curvature.times(change)
         return NewtonStep(centred(step), centred(intercept), change + remainder * step)
+
+    def stand_in(self, coef: Array) -> Array:
+        """`coef` times the approximate K of the last step."""
+        weights = combine_rows(coef, self.features)
+        weights[:, self.low_rank.rank :] = 0.0
+        return combine_columns(weights, self.features) + self.low_rank.remainder * coef
 
     def _is_stale(self, at: Iterate) -> bool:
         """Whether the scores that carry curvature have moved, for the rounds it has served."""
@@ -85,7 +92,8 @@ class Preconditioner:
         )
         # The factor, and a copy of it with the intercept's column, share the budget.
         rank = int(min(affordable, size, self.budget / (16 * size)))
-        low_rank.extend(rank, at.loss.curvature_diagonal().sum(axis=0))
+        # Squared, so that the many rows with little curvature draw few of the pivots.
+        low_rank.extend(rank, at.loss.curvature_diagonal().sum(axis=0) ** 2)
         order = n_scores * (low_rank.rank + 1)
         coupled = (
             GRAM_COST * order**2 < _COUPLING_WORTH * self.effort and 32 * order**2 < self.budget
@@ -99,7 +107,10 @@ class Preconditioner:
             strengths.mean(axis=1, keepdims=True) / 10,
         )
         self.curvature = curvature.scaled(strengths >= negligible)
-        features = np.ones((size, low_rank.rank + self.fit_intercept), self.dtype)
-        features[:, : low_rank.rank] = low_rank.factor.T
-        self.hessian = Hessian(self.curvature.blocks(features), n_scores, self.fit_intercept)
+        shape = (size, low_rank.rank + self.fit_intercept)
+        if (self.features.shape, self.features.dtype) != (shape, self.dtype):
+            self.features = np.empty(shape, self.dtype)
+            self.features[:, : low_rank.rank] = low_rank.factor.T
+            self.features[:, low_rank.rank :] = 1.0
+        self.hessian = Hessian(self.curvature.blocks(self.features), n_scores, self.fit_intercept)
         self.formed_at, self.age = at.scores, 0
