@@ -52,6 +52,10 @@ class FeatureMatrix(KernelMatrix):
         """The same matrix with cheaper `features`, good enough for a preconditioner."""
         return self
 
+    def leverages(self, weights: Array) -> Array:
+        """Roughly proportional to zᵢᵀ (I + Zᵀ diag(w) Z)⁻¹ zᵢ, for each row w of `weights`."""
+        return np.ones_like(weights)
+
     def to_basis(self, weights: Array) -> Array:
         """The coefficients on the basis that give the function `Z @ weights`."""
         return weights
@@ -125,13 +129,31 @@ class LinearMatrix(FeatureMatrix):
         self.row_cost = self.row_values * (1.5 if sparse.issparse(values) else 0.3)
         self.feature_cost = self.rank
         self.cost = 0.1 + self.row_cost / 64
+        # Kept, because cutting sparse rows costs as much as multiplying by them.
+        self._pieces = {(0, self.size, 1): values}
 
     def basis(self, rows: Array | slice) -> Rows:
-        whole = isinstance(rows, slice) and rows == slice(0, self.size)
-        return self.values if whole else self.values[rows]
+        if not isinstance(rows, slice):
+            return self.values[rows]
+        key = rows.indices(self.size)
+        if key not in self._pieces:
+            self._pieces[key] = self.values[rows]
+        return self._pieces[key]
 
     def diagonal(self) -> Array:
         return row_norms(self.values, squared=True)
+
+    def leverages(self, weights: Array) -> Array:
+        def squares(part: slice) -> Rows:
+            values = self.basis(part)
+            return values.power(2) if sparse.issparse(values) else np.square(values)
+
+        # From the diagonal alone, which finds the rows with rare or extreme values.
+        diagonal = 1 + self.sum_chunks(
+            lambda p: weights[:, p] @ squares(p), lambda *terms: sum(terms), self.size
+        )
+        pieces = parallel_map(lambda p: squares(p) @ (1 / diagonal.T), *self._chunks(self.size, 0))
+        return np.concatenate(pieces).T
 
     def rows(self, rows: Array) -> Array:
         return np.ascontiguousarray(as_dense(self.values @ self.values[rows].T).T)

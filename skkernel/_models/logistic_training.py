@@ -16,7 +16,7 @@ from skkernel._models.partitions import is_dask
 from skkernel._models.progress import Progress
 from skkernel._solvers.kernel_logistic import KernelLogisticSolver
 from skkernel._solvers.logistic import GapRule, LogisticSolution
-from skkernel._solvers.loss import IMPOSSIBLE, LogisticLoss, LossAt
+from skkernel._solvers.loss import IMPOSSIBLE, LogisticLoss
 from skkernel._solvers.primal_logistic import solve_primal_logistic
 from skkernel._solvers.result import Stopping
 from skkernel._solvers.row_sums import Data, InMemory
@@ -132,7 +132,7 @@ class LinearRoute(PrimalRoute):
     def function(self, strength: float, solution: LogisticSolution) -> Fitted:
         # At the optimum β is −loss′. The least change to it makes Σβx the weights found.
         scores = self.matrix.evaluate(solution.coef) + solution.intercept[:, None]
-        coef = -LossAt(self.loss(strength), np.ascontiguousarray(scores)).gradient
+        coef = -self.loss(strength).at(np.ascontiguousarray(scores)).gradient
         if self.linear.origin.any():
             coef -= coef.mean(axis=1, keepdims=True)
         missing = solution.coef - coef @ self.linear.matrix.values

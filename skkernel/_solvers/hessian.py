@@ -27,9 +27,9 @@ class Curvature:
     @classmethod
     def of(cls, loss: LossAt, coupled: bool, remainder: Array | float = 0.0) -> "Curvature":
         """The loss's curvature, damped to W (I + remainder·W)⁻¹."""
-        coupled = coupled and len(loss.p) > 1
+        coupled = coupled and len(loss.scores) > 1
         diagonal = loss.costs * loss.p if coupled else loss.curvature_diagonal()
-        diagonal /= 1 + remainder * diagonal
+        diagonal = diagonal / (1 + remainder * diagonal)
         return cls(diagonal, diagonal / np.sqrt(diagonal.sum(axis=0)) if coupled else None)
 
     def times(self, change: Array) -> Array:

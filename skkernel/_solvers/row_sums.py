@@ -96,7 +96,7 @@ def _scan(
     def on_chunk(part: slice) -> Sums:
         basis = matrix.basis(part)
         values, others = terms(
-            LossAt(loss[part], np.add((basis @ coef.T).T, weights[:, -1:], order="C"))
+            loss[part].at(np.add((basis @ coef.T).T, weights[:, -1:], order="C"))
         )
         return [values @ basis, values.sum(axis=1), *others]
 
@@ -117,8 +117,12 @@ def sampled_hessian(
 ) -> Sums:
     """The blocks of the loss's Hessian, from a row for each `quantum` of curvature."""
     scores = np.add(matrix.evaluate(weights[:, :-1]), weights[:, -1:], order="C")
-    curvature = Curvature.of(LossAt(loss, scores), coupled)
-    chances = np.minimum(curvature.strengths() / quantum[:, None], 1.0)
+    curvature = Curvature.of(loss.at(scores), coupled)
+    strengths = curvature.strengths()
+    # The same number of rows, but more of those that no others could stand for.
+    shares = strengths * matrix.leverages(strengths) + 1e-300
+    shares *= (strengths.sum(axis=1) / shares.sum(axis=1))[:, None]
+    chances = np.minimum(shares / quantum[:, None], 1.0)
     drawn = np.diff(np.floor(np.cumsum(chances, axis=1) + 0.5), prepend=0.0) > 0
     factors = np.divide(1.0, chances, out=np.zeros_like(chances), where=drawn)
     rows = np.flatnonzero(drawn.any(axis=0))

@@ -14,7 +14,7 @@ import numpy as np
 from skkernel._kernels.linalg import solve_semidefinite
 from skkernel._kernels.points import Array
 from skkernel._solvers.logistic import OBJECTIVE_NOISE
-from skkernel._solvers.loss import LogisticLoss, LossAt
+from skkernel._solvers.loss import LogisticLoss
 
 _MAX_NEWTON_STEPS = 3
 # Steps that are dependent to this degree differ only by float32 noise.
@@ -39,7 +39,7 @@ class Iterate:
     def __init__(self, loss: LogisticLoss, function: Function) -> None:
         self.function = function
         self.scores = function.smoothed + function.intercept
-        self.loss = LossAt(loss, self.scores)
+        self.loss = loss.at(self.scores)
         #: Zero at the optimum. J's gradient in β is its product with K.
         self.residual = function.coef + self.loss.gradient
         self.objective = np.vdot(function.coef, function.smoothed) / 2 + self.loss.value
