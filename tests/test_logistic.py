@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_optimal, assert_same_outputs, kernel_of, make_problem
+from oracles import assert_optimal, assert_same_outputs, exact_logistic, kernel_of, make_problem
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer
 from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.linear_model import LogisticRegression
@@ -67,3 +68,27 @@ def test_log_probabilities_do_not_underflow():
     score = model.decision_function(far)[0]
     assert score > 1000
     assert_allclose(model.predict_log_proba(far), [[-score, 0]], atol=1e-12)
+
+
+@pytest.mark.parametrize("C", [1, 100, 1e4])
+def test_components_of_unscaled_features_reach_the_optimum_in_their_span(C):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = KernelLogisticRegression(kernel="linear", C=C, n_components=X.shape[1]).fit(X, y)
+    basis = np.linalg.qr(model.support_vectors_[model.dual_coef_[0] != 0].T)[0]
+    assert_allclose(model.predict_proba(X), exact_logistic(X @ basis, y, C), atol=1e-3)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_rare_features_do_not_slow_a_sampled_hessian(container):
+    X, y = make_problem(20_000, n_features=60)
+    X[:, 5:-1] *= np.random.default_rng(1).random((len(X), 54)) < 3e-4
+    model = KernelLogisticRegression(kernel="linear", C=100).fit(container(X), y)
+    assert_allclose(model.predict_proba(X), exact_logistic(X, y, 100), atol=1e-3)
+    assert model.n_iter_.item() < 26
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_warm_start_that_is_far_off_and_sure_of_itself(n_classes):
+    X, y = make_problem(150, n_classes)
+    model = KernelLogisticRegression(kernel="linear", warm_start=True).fit(X, y)
+    assert_optimal(model.fit(-1e3 * X, y), -1e3 * X, y)

@@ -26,6 +26,10 @@ _CHUNK_VALUES = 2**19
 _MAX_ROUGH_WHITENER = 300
 
 
+def _total(*terms: Array) -> Array:
+    return sum(terms[1:], terms[0])
+
+
 class FeatureMatrix(KernelMatrix):
     rank: int
     #: The basis values in a row, on average.
@@ -83,9 +87,7 @@ class FeatureMatrix(KernelMatrix):
         if not len(rows):
             return np.zeros(self.rank)
         return self.whiten(
-            self.sum_chunks(
-                lambda p: coef[p] @ self.basis(rows[p]), lambda *terms: sum(terms), len(rows)
-            )
+            self.sum_chunks(lambda p: coef[p] @ self.basis(rows[p]), _total, len(rows))
         )
 
     def evaluate(self, weights: Array) -> Array:
@@ -149,14 +151,12 @@ class LinearMatrix(FeatureMatrix):
             return values.power(2) if sparse.issparse(values) else np.square(values)
 
         # From the diagonal alone, which finds the rows with rare or extreme values.
-        diagonal = 1 + self.sum_chunks(
-            lambda p: weights[:, p] @ squares(p), lambda *terms: sum(terms), self.size
-        )
+        diagonal = 1 + self.sum_chunks(lambda p: weights[:, p] @ squares(p), _total, self.size)
         pieces = parallel_map(lambda p: squares(p) @ (1 / diagonal.T), *self._chunks(self.size, 0))
         return np.concatenate(pieces).T
 
     def rows(self, rows: Array) -> Array:
-        return np.ascontiguousarray(as_dense(self.values @ self.values[rows].T).T)
+        return as_dense(self.values[rows] @ self._transposed)
 
     def product(self, coef: Array) -> Array:
         """`coef @ K`."""

@@ -147,10 +147,13 @@ class RestrictedRoute(PrimalRoute):
     def __init__(self, design: Design, partitions: Any = None) -> None:
         super().__init__(design)
         self.rows, self.landmarks = design.landmarks
-        self.matrix = design.restricted_matrix()
-        self.width = self.matrix.rank
+        matrix = design.restricted_matrix()
+        self.width = matrix.rank
         self.largest_diagonal = design.sample_matrix.diagonal().max()
-        self.workers = partitions and partitions.on_workers(design, self.matrix)
+        self.workers = partitions and partitions.on_workers(design, matrix)
+        # Stored if they fit. Whitening anew in each pass is slower, and on badly scaled
+        # data its rounding errors differ between passes by more than the gap allows.
+        self.matrix = matrix if self.workers else matrix.subset(np.arange(matrix.size))
 
     def data(self, loss: LogisticLoss, strength: float) -> tuple[Data, float]:
         if self.workers:

@@ -92,7 +92,8 @@ class KernelLogisticSolver:
         matrix = self.matrix
         # In nanoseconds a row:
         if isinstance(matrix, LinearMatrix):
-            round_cost = n_scores * (60 + matrix.row_cost)
+            # Counted at a quarter, because wide data repay rank less than a kernel does.
+            round_cost = n_scores * (60 + matrix.row_cost) / 4
         else:
             round_cost = 60 * n_scores + matrix.size * (0.1 + 0.01 * n_scores) + 2e5 / matrix.size
         return Preconditioner(

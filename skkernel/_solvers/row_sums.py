@@ -119,10 +119,10 @@ def sampled_hessian(
     scores = np.add(matrix.evaluate(weights[:, :-1]), weights[:, -1:], order="C")
     curvature = Curvature.of(loss.at(scores), coupled)
     strengths = curvature.strengths()
-    # The same number of rows, but more of those that no others could stand for.
+    # Half the draws favour the rows that no others could stand for.
     shares = strengths * matrix.leverages(strengths) + 1e-300
     shares *= (strengths.sum(axis=1) / shares.sum(axis=1))[:, None]
-    chances = np.minimum(shares / quantum[:, None], 1.0)
+    chances = np.minimum((strengths + shares) / 2 / quantum[:, None], 1.0)
     drawn = np.diff(np.floor(np.cumsum(chances, axis=1) + 0.5), prepend=0.0) > 0
     factors = np.divide(1.0, chances, out=np.zeros_like(chances), where=drawn)
     rows = np.flatnonzero(drawn.any(axis=0))
