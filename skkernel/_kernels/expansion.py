@@ -10,8 +10,9 @@ from skkernel._kernels.formulas import Kernel
 from skkernel._kernels.points import Array, Rows, SplitRows
 from skkernel._runtime.threads import check_cancelled, slices
 
-# A tile of this many values stays in the L2 cache between its passes.
-TILE_SIZE = 2**17
+# A tile of this many values about fills the L2 cache. Smaller ones take more calls, and at
+# each of those a thread may have to wait for the GIL.
+TILE_SIZE = 2**18
 PANEL_ROWS = 512
 
 
@@ -19,9 +20,7 @@ def chunk_rows(kernel: Kernel, n_left: int) -> int:
     """How many rows to put on the right of a tile: a power of two."""
     if kernel.reads_whole_rows:
         return 2**15
-    # Dear values hide the cache misses of a larger tile, which needs fewer calls.
-    size = TILE_SIZE if kernel.cost < 2.5 else 2 * TILE_SIZE
-    return size >> (min(max(n_left, 32), PANEL_ROWS) - 1).bit_length()
+    return TILE_SIZE >> (min(max(n_left, 32), PANEL_ROWS) - 1).bit_length()
 
 
 class Expansion:
@@ -42,12 +41,11 @@ class Expansion:
         # Each group in a panel costs a call, so small groups get short, wide tiles.
         height = PANEL_ROWS if kernel.cost > 2.5 or len(bounds) == 2 else PANEL_ROWS // 4
         # New rows come in wider chunks than a fit's: each takes many short calls to embed.
-        widening = 4 if kernel.cost < 2.5 else 2
-        self.chunk_rows = self.tile_rows = widening * chunk_rows(kernel, min(len(rows), height))
+        self.chunk_rows = self.tile_rows = 2 * chunk_rows(kernel, min(len(rows), height))
         if isinstance(points, SplitRows):
             # Every panel looks a chunk's entries up anew, so tiles are tall and narrow.
             height = 4 * PANEL_ROWS
-            self.tile_rows = 3 * TILE_SIZE // min(len(rows) + 1, height)
+            self.tile_rows = 3 * TILE_SIZE // 2 // min(len(rows) + 1, height)
         self.panels = []
         for panel in slices(len(rows), height):
             terms = []
@@ -68,5 +66,5 @@ class Expansion:
             check_cancelled()
             tile = self.kernel.tile(left, chunk)
             for group, coef, part in terms:
-                sums[group] += coef @ tile[part]
+                sums[group] += coef.dot(tile[part])  # `@` holds the GIL for short results
         return sums.reshape(*self.shape, chunk.shape[0])

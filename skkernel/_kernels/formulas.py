@@ -22,6 +22,7 @@ from skkernel._kernels.points import (
     dense_part,
     inner_products,
     squared_norms,
+    take_rows,
     with_int32_indices,
 )
 from skkernel._runtime.threads import slices, thread_team
@@ -82,11 +83,28 @@ class Kernel(ABC):
 
     def left(self, points: Rows, rows: Array) -> Rows:
         """Some embedded reference rows, in the form that `tile` takes on its left."""
-        return points[rows]
+        return take_rows(points, rows)
+
+    def right(self, points: Rows) -> Rows:
+        """Embedded rows that many tiles will have on their right, stored to suit those."""
+        # BLAS multiplies narrow rows without repacking them, if they are stored by column.
+        is_narrow = self.is_shaped_product(points) and self.cost < 1.5
+        return np.asfortranarray(points) if is_narrow else points
 
     @abstractmethod
     def tile(self, left: Rows, right: Rows) -> Array:
         """A new array of kernel values, C-ordered if both sides are the same training rows."""
+
+    def write_tile(self, left: Rows, right: Rows, out: Array) -> None:
+        out[:] = self.tile(left, right)
+
+    def is_shaped_product(self, points: Rows) -> bool:
+        """Whether a tile of these rows is just `shape_products` of `left @ right.T`."""
+        return False
+
+    def shape_products(self, products: Array, out: Array) -> Array:
+        """Kernel values from inner products, which it may overwrite, or which may be `out`."""
+        raise NotImplementedError
 
     def diagonal(self, points: Rows) -> Array:
         rows = np.arange(points.shape[0])
@@ -137,21 +155,32 @@ class Gaussian(Kernel):
         return Paired(points, sparse.csr_array(X) if self.layout.is_split else as_dense(X))
 
     def left(self, points: Rows, rows: Array) -> Rows:
-        left = points[rows]
+        left = take_rows(points, rows)
         dense = dense_part(left.first if self.magnitude > _FAR else left)
         dense[:, -1] = dense[:, -2]
         dense[:, -2] = 1.0
         return left
 
-    def tile(self, left: Rows, right: Rows) -> Array:
-        if self.magnitude > _FAR:
-            exponents = self._exact_exponents(left, right)
-        else:
-            exponents = inner_products(left, right)
-        floor = _EXPONENT_FLOOR[exponents.itemsize]
+    def is_shaped_product(self, points: Rows) -> bool:
+        return isinstance(points, np.ndarray)
+
+    def shape_products(self, products: Array, out: Array) -> Array:
+        floor = _EXPONENT_FLOOR[products.itemsize]
         if 2 * self.magnitude > -floor:
-            np.clip(exponents, floor, 0.0, out=exponents)
-        return np.exp(exponents, out=exponents)
+            np.clip(products, floor, 0.0, out=products)
+        return np.exp(products, out=out)
+
+    def tile(self, left: Rows, right: Rows) -> Array:
+        exponents = self._exponents(left, right)
+        return self.shape_products(exponents, exponents)
+
+    def write_tile(self, left: Rows, right: Rows, out: Array) -> None:
+        self.shape_products(self._exponents(left, right), out)
+
+    def _exponents(self, left: Rows, right: Rows) -> Array:
+        if self.magnitude > _FAR:
+            return self._exact_exponents(left, right)
+        return inner_products(left, right)
 
     def _exact_exponents(self, left: Paired, right: Paired) -> Array:
         """Take direct differences where a row is far out and another may be near it."""
@@ -187,15 +216,20 @@ class Linear(Kernel):
             self.float32_error = max(self.magnitude, 1.0)
         return points
 
-    def shape_products(self, products: Array) -> Array:
-        """Kernel values from inner products, which it may overwrite."""
-        return products
+    def is_shaped_product(self, points: Rows) -> bool:
+        return isinstance(points, np.ndarray)
+
+    def shape_products(self, products: Array, out: Array) -> Array:
+        out[:] = products
+        return out
 
     def tile(self, left: Rows, right: Rows) -> Array:
-        return self.shape_products(inner_products(left, right))
+        products = inner_products(left, right)
+        return self.shape_products(products, products)
 
     def diagonal(self, points: Rows) -> Array:
-        return self.shape_products(squared_norms(points))
+        norms = squared_norms(points)
+        return self.shape_products(norms, norms)
 
 
 class Cosine(Linear):
@@ -217,9 +251,9 @@ class Sigmoid(Linear):
     def embed(self, X: Rows) -> Rows:
         return self.layout(X, sqrt(self.parameters.gamma))
 
-    def shape_products(self, products: Array) -> Array:
+    def shape_products(self, products: Array, out: Array) -> Array:
         products += self.parameters.coef0
-        return np.tanh(products, out=products)
+        return np.tanh(products, out=out)
 
 
 class Polynomial(Linear):
@@ -228,17 +262,17 @@ class Polynomial(Linear):
     def embed(self, X: Rows) -> Rows:
         return self.layout(X, sqrt(self.parameters.gamma))
 
-    def shape_products(self, products: Array) -> Array:
-        if self.parameters.degree == 0:
-            return np.ones_like(products)
+    def shape_products(self, products: Array, out: Array) -> Array:
         products += self.parameters.coef0
+        if self.parameters.degree < 2:
+            return np.power(products, self.parameters.degree, out=out)
         # Square and multiply, because np.power is many times slower.
-        power = products
-        for bit in f"{self.parameters.degree:b}"[1:]:
+        power, bits = products, f"{self.parameters.degree:b}"
+        for bit in bits[1:-1]:
             power = np.square(power, out=None if power is products else power)
             if bit == "1":
                 power *= products
-        return power
+        return np.multiply(power, power * products if bits[-1] == "1" else power, out=out)
 
     def n_features(self, points: Rows) -> float:
         degree, coef0 = self.parameters.degree, self.parameters.coef0

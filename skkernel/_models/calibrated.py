@@ -136,7 +136,7 @@ class CalibratedSVC(ProbabilisticModel):
         folds = fold_weights(self.cv, design, y, metadata.get("groups"))
         trainer = Trainer(design, classification_tasks(design), len(strengths) * (1 + len(folds)))
         calibrator = Calibrator(trainer, folds)
-        solved = trainer.solve(strengths, calibrator.fit_pair)
+        solved = trainer.solve(strengths, calibrator.for_batch)
         calibrations = calibrator.attributes(
             [[sigmoid for _, sigmoid in pairs] for pairs in solved]
         )

@@ -19,11 +19,11 @@ from skkernel._models.design import Design
 from skkernel._models.predictor import stacked
 from skkernel._models.svm import svm_predictor
 from skkernel._models.svm_attributes import function_attributes
-from skkernel._models.svm_tasks import Task
-from skkernel._models.svm_training import Solve, Trainer
+from skkernel._models.svm_tasks import Batch
+from skkernel._models.svm_training import Sequel, Solve, Trainer
 from skkernel._solvers.calibration import calibrated_scores, fit_sigmoid, fit_temperature
 from skkernel._solvers.dual import DualProblem, DualSolution
-from skkernel._solvers.start import Hint
+from skkernel._solvers.start import Start
 
 
 class Fold(NamedTuple):
@@ -74,46 +74,73 @@ def _deal(design: Design, n_folds: int) -> Array:
     return (lowest[points] - points) % n_folds
 
 
+class _HeldOut(NamedTuple):
+    """A pair's test rows: where they are among its folds' scores, their targets and weights."""
+
+    places: Array
+    targets: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, signs: Array, weights: Array, tests: Array) -> "_HeldOut":
+        positive, negative = signs > 0, signs < 0
+        places = np.flatnonzero((tests > 0) & positive.any() & negative.any())
+        # Platt's targets. Weights that sum to one must not count as a single row.
+        n_positive, n_negative = (max(weights @ side, side.sum()) for side in (positive, negative))
+        targets = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
+        return cls(places, targets[places % len(signs)], tests.take(places))
+
+    def sigmoid(self, scores: Array) -> tuple[float, float]:
+        if not len(self.places):
+            return 0.0, 0.0
+        return fit_sigmoid(scores.take(self.places), self.targets, self.weights)
+
+
+class _BatchCalibrator:
+    """Fits the sigmoids of a batch of pairs, for any C."""
+
+    def __init__(self, calibrator: "Calibrator", batch: Batch) -> None:
+        signs = batch.problem.target
+        weights = calibrator.weights[batch.rows] * (signs != 0)
+        tests = calibrator.tests.take(batch.rows, axis=1) * (signs != 0)
+        self.held_out = list(map(_HeldOut.of, signs, weights, tests.swapaxes(0, 1)))
+        self.shares = [fold.train[batch.rows] for fold in calibrator.folds]
+        trained = [weights * shares for shares in self.shares]
+        #: For each fold, what averages over a pair's training rows.
+        self.means = [w / np.maximum(w.sum(axis=1, keepdims=True), 1e-300) for w in trained]
+
+    def __call__(
+        self, problem: DualProblem, solutions: list[DualSolution], solve: Solve
+    ) -> list[Sigmoid]:
+        full = Start.at(solutions)
+        intercepts = np.array([solution.certificate.intercept for solution in solutions])
+        folds = []
+        for shares, mean in zip(self.shares, self.means, strict=True):
+            fold = Start.at(solve(problem.scaled(shares), full))
+            # A fold's own intercept swamps its scores where C is small. Its mean on
+            # its training rows is matched to the full model's instead.
+            shifts = intercepts + np.einsum("ti,ti->t", mean, fold.residual - full.residual)
+            folds.append((fold, shifts))
+        folds = folds or [(full, intercepts)]
+        scores = np.stack([shifts[:, None] - fold.residual for fold, shifts in folds], axis=1)
+        scores += problem.target[:, None]
+        return [
+            Sigmoid(
+                *held_out.sigmoid(scores[pair]),
+                [(fold.coef[pair], shifts[pair]) for fold, shifts in folds],
+            )
+            for pair, held_out in enumerate(self.held_out)
+        ]
+
+
 class Calibrator:
     def __init__(self, trainer: Trainer, folds: list[Fold]) -> None:
         self.trainer, self.folds = trainer, folds
         self.weights = trainer.design.data.weights
-        self.tests = [fold.test for fold in folds] or [self.weights]
+        self.tests = np.array([fold.test for fold in folds] or [self.weights])
 
-    def fit_pair(
-        self, task: Task, problem: DualProblem, full: DualSolution, solve: Solve
-    ) -> Sigmoid:
-        weights = self.weights[task.rows]
-        full_scores = problem.target - full.residual + full.certificate.intercept
-        scores, scorers = [], []
-        for fold in self.folds:
-            shares = fold.train[task.rows]
-            held_out = problem.scaled(shares)
-            solution = solve(held_out, Hint(full.coef, full.residual))
-            raw = problem.target - solution.residual
-            # A fold's own intercept swamps its scores where C is small. Its mean on
-            # its training rows is matched to the full model's instead.
-            trained = weights * shares
-            shift = trained @ (full_scores - raw) / (trained.sum() or 1.0)
-            scores.append(raw + shift)
-            scorers.append((solution.coef, shift))
-        if not self.folds:
-            scores, scorers = [full_scores], [(full.coef, full.certificate.intercept)]
-
-        positive = problem.target > 0
-        tests = np.array([test[task.rows] for test in self.tests])
-        fold_numbers, rows = tests.nonzero()
-        if positive.all() or not positive.any() or not len(rows):
-            return Sigmoid(0.0, 0.0, scorers)
-        # Platt's targets. Weights that sum to one must not count as a single row.
-        n_positive, n_negative = (
-            max(weights[side].sum(), side.sum()) for side in (positive, ~positive)
-        )
-        targets = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
-        sigmoid = fit_sigmoid(
-            np.array(scores)[fold_numbers, rows], targets[rows], tests[fold_numbers, rows]
-        )
-        return Sigmoid(*sigmoid, scorers)
+    def for_batch(self, batch: Batch) -> Sequel:
+        return _BatchCalibrator(self, batch)
 
     def attributes(self, path: list[list[Sigmoid]]) -> list[Attributes]:
         """The calibration for each C, given its sigmoid for each pair."""

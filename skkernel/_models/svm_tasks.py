@@ -14,11 +14,28 @@ class Task(NamedTuple):
     """A dual problem at C = 1. Its variables are `rows`, once or twice over."""
 
     rows: Array
-    problem: DualProblem
+    #: The targets, the lower and the upper bounds, as the rows of one array.
+    terms: Array
     #: Where the variables go: (slot, distinct rows, variables) for each run of them.
     places: tuple[tuple[int, slice, slice], ...]
     #: What was taken off the targets, and so belongs to the intercept.
     offset: float = 0.0
+
+
+class Batch(NamedTuple):
+    """Tasks side by side. The shorter ones end in variables that are fixed at zero."""
+
+    rows: Array
+    problem: DualProblem
+
+    @classmethod
+    def of(cls, tasks: list[Task]) -> "Batch":
+        rows = np.zeros((len(tasks), max(len(task.rows) for task in tasks)), np.intp)
+        terms = np.zeros((3, len(tasks), max(task.terms.shape[1] for task in tasks)))
+        for number, task in enumerate(tasks):
+            rows[number, : len(task.rows)] = task.rows
+            terms[:, number, : task.terms.shape[1]] = task.terms
+        return cls(rows, DualProblem(*terms))
 
 
 def classification_tasks(design: Design) -> list[Task]:
@@ -26,16 +43,15 @@ def classification_tasks(design: Design) -> list[Task]:
     sizes, ends = design.class_sizes.tolist(), design.class_sizes.cumsum().tolist()
     spans = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
     index, bounds = np.arange(ends[-1]), design.data.weights * design.row_factors
-    first_sign = -1.0 if len(sizes) == 2 else 1.0
+    ones, zeros = np.ones(len(index)), np.zeros(len(index))
+    positive, negative = np.array([ones, zeros, bounds]), np.array([-ones, -bounds, zeros])
+    as_first, as_second = (negative, positive) if len(sizes) == 2 else (positive, negative)
     tasks = []
     for i, j in combinations(range(len(sizes)), 2):
         rows = np.concatenate([index[spans[i]], index[spans[j]]])
-        signs = np.full(len(rows), -first_sign)
-        signs[: sizes[i]] = first_sign
-        limits = signs * bounds[rows]
-        problem = DualProblem(signs, np.minimum(limits, 0.0), np.maximum(limits, 0.0))
-        places = ((j - 1, spans[i], slice(sizes[i])), (i, spans[j], slice(sizes[i], None)))
-        tasks.append(Task(rows, problem, places))
+        terms = np.concatenate([as_first[:, spans[i]], as_second[:, spans[j]]], axis=1)
+        places = ((j - 1, spans[i], slice(sizes[i])), (i, spans[j], slice(sizes[i], len(rows))))
+        tasks.append(Task(rows, terms, places))
     return tasks
 
 
@@ -44,10 +60,6 @@ def regression_task(design: Design, epsilon: float) -> Task:
     weights, size = design.data.weights, len(design.data)
     offset = float(np.median(design.data.targets))
     targets, zeros = design.data.targets - offset, np.zeros(size)
-    problem = DualProblem(
-        np.concatenate([targets - epsilon, targets + epsilon]),
-        np.concatenate([zeros, -weights]),
-        np.concatenate([weights, zeros]),
-    )
+    terms = np.hstack([[targets - epsilon, zeros, weights], [targets + epsilon, -weights, zeros]])
     places = (0, slice(size), slice(size)), (0, slice(size), slice(size, None))
-    return Task(np.arange(size), problem, places, offset)
+    return Task(np.arange(size), terms, places, offset)

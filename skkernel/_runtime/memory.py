@@ -1,13 +1,19 @@
 """How much memory there is, and how much of it a fit may spend."""
 
+import threading
+from collections.abc import Hashable
 from functools import cache
+from math import prod
 from pathlib import Path
 
 import joblib
+import numpy as np
 import psutil
+from numpy.typing import DTypeLike
 
 MEGABYTE = 2**20
 _MAX_AUTO_BUDGET = 1024 * MEGABYTE
+_CACHE_LINE = 64
 _CONTAINER_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
@@ -46,3 +52,24 @@ def require_memory(size: float, purpose: str, way_out: str) -> None:
             f"{purpose} needs {size / 2**30:,.1f} GB of memory, and this machine "
             f"has {total_memory() / 2**30:,.1f} GB. {way_out}"
         )
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that starts at a cache line, so that no vector load straddles two."""
+    buffer = np.empty(prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
+
+
+class Workspace(threading.local):
+    """Memory that each thread uses again and again, so that the system clears it only once."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[Hashable, np.ndarray] = {}
+
+    def empty(self, purpose: Hashable, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+        """An array that takes the place of this thread's last one for the same `purpose`."""
+        n_bytes = prod(shape) * np.dtype(dtype).itemsize
+        if purpose not in self.buffers or len(self.buffers[purpose]) < n_bytes:
+            # With room to spare, which costs nothing until it is touched.
+            self.buffers[purpose] = aligned_empty((n_bytes + n_bytes // 4,), np.uint8)
+        return np.ndarray(shape, dtype, self.buffers[purpose])

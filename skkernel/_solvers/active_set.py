@@ -11,7 +11,7 @@ from skkernel._kernels.linalg import cholesky_solve, ridged_cholesky
 from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array
 from skkernel._runtime.threads import check_cancelled
-from skkernel._solvers.dual import DualProblem, certify
+from skkernel._solvers.dual import DualProblem, certify, make_feasible
 
 
 def finish(
@@ -19,7 +19,8 @@ def finish(
 ) -> Array:
     """The best feasible point found within `max_steps`, stopping at a certified one."""
     _, lower, upper = problem
-    coef = problem.feasible(start)
+    coef = start.copy()
+    make_feasible(lower, upper, coef)
     best, least_violation = coef.copy(), np.inf
     at_minimum = False
     for _ in range(max_steps):

@@ -56,7 +56,7 @@ def fit_sigmoid(scores: Array, targets: Array, weights: Array) -> tuple[float, f
         bb, ab, aa = (moments @ (p * against)).tolist()
         determinant = aa * bb * (1 + 1e-12) - ab * ab
         da, db = (ab * by_b - bb * by_a) / determinant, (ab * by_a - aa * by_b) / determinant
-        if -(by_a * da + by_b * db) < 1e-9 * value:
+        if -(by_a * da + by_b * db) < 1e-7 * value:  # so the next step would gain 1e-14
             a, b = a + da, b + db
             break
         while (trial := cross_entropy(a + da, b + db))[0] > value:

@@ -9,12 +9,13 @@ it leaves the solvers little to do.
 import numpy as np
 
 from skkernel._kernels.features import FeatureMatrix
-from skkernel._kernels.matrix import KernelMatrix, RepeatedMatrix
+from skkernel._kernels.matrix import RepeatedMatrix
 from skkernel._kernels.points import Array
+from skkernel._kernels.stack import MatrixStack
 from skkernel._runtime.jit import jit
 from skkernel._runtime.threads import check_cancelled
 from skkernel._solvers.dual import DualProblem, certify
-from skkernel._solvers.start import Hint, Start, start_from
+from skkernel._solvers.start import Start, start_from
 
 # With fewer feature values than this, a pass over them all costs next to nothing.
 _MIN_VALUES = 200_000
@@ -23,9 +24,10 @@ _MAX_EPOCHS = 30
 
 
 def improve_start(
-    kernel: KernelMatrix, problem: DualProblem, start: Start, tol: float, budget: int
+    stack: MatrixStack, problem: DualProblem, start: Start, tol: float, budget: int
 ) -> Start:
-    """A better start if `kernel` has explicit features and many rows, or else `start`."""
+    """A better start for a task with explicit features and many rows, or else `start`."""
+    kernel = stack.typical
     matrix = kernel.base if isinstance(kernel, RepeatedMatrix) else kernel
     if not isinstance(matrix, FeatureMatrix):
         return start
@@ -34,27 +36,29 @@ def improve_start(
     owners = kernel.index if isinstance(kernel, RepeatedMatrix) else np.arange(kernel.size)
     # Features beyond float32's range spoil the result, which is then left unused.
     with np.errstate(over="ignore", invalid="ignore"):
-        coef = _descend(matrix, owners, problem, start, tol, budget)
-    improved = start_from(kernel, problem, Hint(np.nan_to_num(coef), None))
-    return max(start, improved, key=lambda point: point.objective(problem))
+        coef = _descend(
+            matrix, owners, problem.subset(0), start.coef[0].copy(), start.residual[0], tol, budget
+        )
+    improved = start_from(stack, problem, np.nan_to_num(coef)[None])
+    return max(start, improved, key=lambda point: point.objectives(problem)[0])
 
 
 def _descend(
     matrix: FeatureMatrix,
     owners: Array,
     problem: DualProblem,
-    start: Start,
+    coef: Array,
+    residual: Array,
     tol: float,
     budget: int,
 ) -> Array:
     """Each stage holds the features of the variables that are most likely to move."""
     size, capacity = len(owners), max(budget // (8 * matrix.rank), 2000)
-    rng, coef = np.random.default_rng(0), start.coef.copy()
-    support = coef.nonzero()[0]
+    rng, support = np.random.default_rng(0), coef.nonzero()[0]
     weights = matrix.weights(coef[support], owners[support])
     # The multiplier of Σa = 0, which is the intercept, and Σa itself.
-    balance = np.array([certify(problem, *start).intercept, 0.0])
-    residual, goal = start.residual, np.abs(problem.target).mean() / 10
+    balance = np.array([certify(problem, coef, residual).intercept, 0.0])
+    goal = np.abs(problem.target).mean() / 10
     for _ in range(_MAX_STAGES):
         # How far each variable is from moving: negative where it should.
         slack = residual - balance[0]

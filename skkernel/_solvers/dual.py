@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skkernel._kernels.points import Array
-from skkernel._runtime.jit import jit
+from skkernel._runtime.jit import inlined, jit
 from skkernel._solvers.result import Status
 from skkernel._solvers.smo_loops import extremes
 
@@ -21,33 +21,44 @@ MAX_RELATIVE_GAP = 0.01
 
 
 class DualProblem(NamedTuple):
+    """One problem, or a batch of them with one in each row of the arrays."""
+
     target: Array
     lower: Array
     upper: Array
 
-    def subset(self, rows: Array) -> "DualProblem":
+    def subset(self, rows: Array | slice | int | None) -> "DualProblem":
         return DualProblem(self.target[rows], self.lower[rows], self.upper[rows])
 
     def scaled(self, factors: Array | float) -> "DualProblem":
         """The problem with its bounds multiplied, as by C or by weights."""
         return DualProblem(self.target, self.lower * factors, self.upper * factors)
 
-    def feasible(self, coef: Array) -> Array:
-        """A point near `coef` that meets the constraints, with no new support rows."""
-        coef = np.clip(coef, self.lower, self.upper)
-        excess = coef.sum()
-        if abs(excess) <= 1e-15 * np.abs(coef).sum():
-            return coef
-        heavy = coef * excess > 0
-        # Rows at a bound are likely to stay there, so the free ones give way first.
-        for side in (heavy & (coef > self.lower) & (coef < self.upper), heavy):
-            mass = coef[side].sum()
-            share = min(excess / mass, 1.0) if mass else 0.0
-            coef[side] *= 1 - share
-            excess -= share * mass
-            if 0 < share < 1:
-                break
-        return coef
+    def mean_width(self) -> float:
+        return (self.upper.sum() - self.lower.sum()) / (self.target.size or 1)
+
+
+@jit
+def make_feasible(lower: Array, upper: Array, coef: Array) -> None:
+    """Move `coef` to a nearby point that meets the constraints, with no new support rows."""
+    excess = size = 0.0
+    for i in range(len(coef)):
+        coef[i] = min(max(coef[i], lower[i]), upper[i])
+        excess, size = excess + coef[i], size + abs(coef[i])
+    side = 1.0 if excess > 0 else -1.0
+    # Rows at a bound are likely to stay there, so the free ones give way first.
+    for bound_too in range(2):
+        if side * excess <= 1e-15 * size:
+            return
+        gives_way, mass = np.empty(len(coef)), 0.0
+        for i in range(len(coef)):
+            is_free = (coef[i] > lower[i]) & (coef[i] < upper[i])
+            gives_way[i] = coef[i] if (side * coef[i] > 0) & (is_free | bound_too) else 0.0
+            mass += gives_way[i]
+        share = min(excess / mass, 1.0) if mass else 0.0
+        for i in range(len(coef)):
+            coef[i] -= share * gives_way[i]
+        excess -= share * mass
 
 
 class Certificate(NamedTuple):
@@ -66,6 +77,8 @@ class Certificate(NamedTuple):
 class DualSolution:
     coef: Array
     residual: Array
+    #: A bound on the error in `residual`, which is exact wherever the certificate needs it.
+    error: float
     certificate: Certificate
     status: Status
     n_iter: int
@@ -74,26 +87,35 @@ class DualSolution:
 
 def certify(problem: DualProblem, coef: Array, residual: Array) -> Certificate:
     """Judge a feasible `coef`, given its float64 residual."""
-    highest, lowest = extremes(problem.lower, problem.upper, coef, residual)
-    return Certificate(*_certify(*problem, coef, residual, highest, lowest))
+    return certify_each(problem.subset(None), coef[None], residual[None])[0]
+
+
+def certify_each(batch: DualProblem, coef: Array, residual: Array) -> list[Certificate]:
+    fields = np.empty((len(coef), 4))
+    _certify_each(*batch, coef, residual, fields)
+    return [Certificate(*row) for row in fields.tolist()]
 
 
 @jit
+def _certify_each(
+    target: Array, lower: Array, upper: Array, coef: Array, residual: Array, fields: Array
+) -> None:
+    for t, row in enumerate(fields):
+        row[0], row[1], row[2], row[3] = _certify(
+            target[t], lower[t], upper[t], coef[t], residual[t]
+        )
+
+
+@inlined
 def _certify(
-    target: Array,
-    lower: Array,
-    upper: Array,
-    coef: Array,
-    residual: Array,
-    highest: float,
-    lowest: float,
+    target: Array, lower: Array, upper: Array, coef: Array, residual: Array
 ) -> tuple[float, float, float, float]:
+    highest, lowest = extremes(lower, upper, coef, residual)
     n_free, free_total = 0, 0.0
     for i in range(len(coef)):
         # A coefficient within rounding of a bound must not pin the intercept.
-        if min(coef[i] - lower[i], upper[i] - coef[i]) > 1e-12 * abs(coef[i]):
-            n_free += 1
-            free_total += residual[i]
+        is_free = min(coef[i] - lower[i], upper[i] - coef[i]) > 1e-12 * abs(coef[i])
+        n_free, free_total = n_free + is_free, free_total + (residual[i] if is_free else 0.0)
     if n_free:
         intercept = free_total / n_free
     elif highest > -np.inf and lowest < np.inf:

@@ -1,156 +1,148 @@
-"""The dual problem by decomposition.
+"""The dual problem by SMO: descend, check, and descend again until the check holds.
 
-A round optimises the free rows and the worst violators on their own block of the
-kernel matrix, then updates every residual with one product over the rows that moved.
-Once most rows are stuck at a bound, the rest are solved as a smaller problem of the
-same kind. Float32 finds the way where it can; only float64 decides that the end is
-reached.
+Float32 finds the way where it can; only float64 decides that the end is reached. A row
+that rests at its bound by more than its residual's possible error adds exactly zero to
+the violation and to the gap, so the check recomputes only the other rows.
 """
 
-from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
 
-from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array
-from skkernel._solvers.dual import MAX_RELATIVE_GAP, DualProblem, DualSolution, certify
+from skkernel._kernels.stack import CachedStack, MatrixStack
+from skkernel._solvers.cached_rounds import CachedRounds
+from skkernel._solvers.dual import (
+    MAX_RELATIVE_GAP,
+    Certificate,
+    DualProblem,
+    DualSolution,
+    certify_each,
+)
+from skkernel._solvers.effort import Effort
 from skkernel._solvers.result import Status, Stopping
-from skkernel._solvers.smo_loops import extremes, optimise_block
+from skkernel._solvers.rounds import Rounds
 from skkernel._solvers.start import Start
-from skkernel._solvers.working_set import WorkingSet
 
-# How far the violation must fall before the other rows get a say again. Precision that
-# they will upset is wasted: aim for little where every free row then needs its product
-# computed anew, for more where that is cheap, and for most with all active rows in.
-_DEAR_REDUCTION, _CHEAP_REDUCTION, _ACTIVE_REDUCTION = 0.3, 0.08, 0.005
-_SHRINK_BELOW = 0.4
-# A problem of this size is solved outright in less time than a few rounds' Python.
-_TINY = 160
-# Nanoseconds: the Python in a round, and the least saving that is worth a subset.
-_ROUND_COST, _SUBSET_COST = 3e4, 1e5
 _MAX_FRUITLESS_CHECKS = 4
+# An error below this share of the goal needs no check.
+_NEGLIGIBLE = 1e-4
 
 
-@dataclass
-class _Descent:
-    """The rounds of one solve, and their account of work done."""
+class _Course:
+    """One task's way to its certificate."""
 
-    stopping: Stopping
-    shrinking: bool
-    work_limit: float
-    max_block: int
-    rounds: int = 0
-    work: float = 0.0
+    def __init__(self, task: int, effort: Effort) -> None:
+        self.task, self.effort, self.tol = task, effort, effort.stoppings[task].tol
+        self.goal, self.least_violation, self.fruitless_checks = self.tol, np.inf, 0
 
-    @property
-    def exhausted(self) -> bool:
-        return self.rounds >= self.stopping.max_iter or self.work >= self.work_limit
+    def review(self, certificate: Certificate) -> Status | None:
+        """How the task ends, or None if it goes on."""
+        effort, tol = self.effort, self.tol
+        if certificate.holds(tol):
+            return Status.CONVERGED
+        if certificate.violation < self.least_violation / 2:
+            self.least_violation = certificate.violation
+        else:
+            self.fruitless_checks += 1
+        if effort.rounds[self.task] >= effort.max_rounds[self.task]:
+            return Status.MAX_ITER
+        if effort.is_spent(self.task) or self.fruitless_checks > _MAX_FRUITLESS_CHECKS:
+            return Status.STALLED
+        if certificate.violation <= tol:
+            # Only the gap is left, and it is about proportional to the violation.
+            share = MAX_RELATIVE_GAP * (1 - certificate.gap) / certificate.gap
+            self.goal = certificate.violation * min(max(share / 4, 1e-3), 0.25)
+        return None
 
-    def run(
-        self, kernel: KernelMatrix, problem: DualProblem, coef: Array, residual: Array, goal: float
+
+class Smo:
+    """Solves any number of problems on one stack. `rough` is that stack in float32."""
+
+    def __init__(
+        self, exact: MatrixStack, rough: MatrixStack | None, shrinking: bool, budget: int
     ) -> None:
-        """Move `coef` and `residual` in place until the violation is within `goal`."""
-        working = WorkingSet(problem, coef, residual, self.max_block, kernel.keeps_values)
-        is_tiny, n_moved = kernel.size <= _TINY, 0
-        while not self.exhausted:
-            highest, lowest = extremes(problem.lower, problem.upper, coef, residual)
-            violation = highest - lowest
-            if not violation > goal:
-                return
-            self.stopping.report(violation, self.stopping.tol)
-            n_active, n_wanted = working.survey(highest, lowest, n_moved)
-            all_active = is_tiny or n_active <= min(1.5 * n_wanted, self.max_block)
-            shrink = (
-                self.shrinking
-                and not all_active
-                and n_active < _SHRINK_BELOW * kernel.size
-                and (kernel.size - n_active) * n_wanted * kernel.cost > _SUBSET_COST
+        self.exact, self.rough, self.shrinking = exact, rough, shrinking
+        # A block takes at most an eighth of the budget. Larger ones than 4096 only miss the cache.
+        self.max_block = min(max(int(sqrt(budget / 64)), 1024), 4096)
+        self._rounds: dict[MatrixStack, Rounds | CachedRounds] = {}
+
+    def stack_for(self, problem: DualProblem, tol: float) -> MatrixStack:
+        """The one in the lowest precision that can reach `tol`."""
+        if self.rough and self.exact.typical.float32_suffices(problem.mean_width(), tol):
+            return self.rough
+        return self.exact
+
+    def solve(
+        self, problem: DualProblem, start: Start, stoppings: list[Stopping], max_work: float
+    ) -> list[DualSolution]:
+        """Solve from `start`, or stall after work that would take `max_work` nanoseconds."""
+        coef, residual, errors = start
+        effort = Effort(stoppings, max_work)
+        courses = [_Course(task, effort) for task in range(len(coef))]
+        stack = self.stack_for(problem, min(course.tol for course in courses))
+        solutions: dict[int, DualSolution] = {}
+        while courses:
+            goals, is_rough = np.full(len(coef), np.inf), stack is self.rough
+            for course in courses:
+                goals[course.task] = course.goal * (0.8 if is_rough else 1.0)
+            before, coef, residual = coef, coef.copy(), residual.copy()
+            self._rounds_on(stack).run(problem, coef, residual, goals, effort)
+            errors = errors + stack.product_error(coef - before)
+            if (to_check := errors > _NEGLIGIBLE * goals).any():
+                self._recompute(problem, coef, residual, errors, to_check, screen=is_rough)
+
+            certificates = certify_each(problem, coef, residual)
+            for course in courses:
+                task, certificate = course.task, certificates[course.task]
+                if status := course.review(certificate):
+                    n_iter = max(int(effort.rounds[task]), int(certificate.objective != 0))
+                    point = coef[task], residual[task], errors[task]
+                    solutions[task] = DualSolution(*point, certificate, status, n_iter, "smo")
+                elif course.fruitless_checks:
+                    stack = self.exact
+            courses = [course for course in courses if course.task not in solutions]
+        return [solutions[task] for task in range(len(coef))]
+
+    def _rounds_on(self, stack: MatrixStack) -> Rounds | CachedRounds:
+        if stack not in self._rounds:
+            self._rounds[stack] = (
+                CachedRounds(stack, self.max_block)
+                if isinstance(stack, CachedStack)
+                else Rounds(stack.matrix(0), self.max_block, self.shrinking)
             )
-            if all_active or shrink:
-                rows, reduction = working.active_rows(), 0.0 if is_tiny else _ACTIVE_REDUCTION
-            else:
-                rows = working.chosen_rows()
-                is_cheap = kernel.keeps_values or working.few_free
-                reduction = _CHEAP_REDUCTION if is_cheap else _DEAR_REDUCTION
+        return self._rounds[stack]
 
-            before = coef[rows]
-            if shrink:
-                after = before.copy()
-                self.run(
-                    kernel.subset(rows),
-                    problem.subset(rows),
-                    after,
-                    residual[rows],
-                    max(goal, reduction * violation),
-                )
-                coef[rows] = after
-            else:
-                steps = optimise_block(
-                    kernel.block(rows),
-                    rows,
-                    problem.lower,
-                    problem.upper,
-                    coef,
-                    residual,
-                    max(goal / 2, reduction * violation),
-                )
-                self.rounds += 1
-                self.work += _ROUND_COST + len(rows) * (0.7 * steps + kernel.cost * len(rows))
-            change = coef[rows] - before
-            moved = change.nonzero()[0]
-            n_moved = 0 if shrink else len(moved)
-            if not len(moved):
-                return
-            residual -= kernel.matmul(change[moved], rows[moved])
-            self.work += kernel.size * (10 + kernel.cost * len(moved))
+    def _recompute(
+        self,
+        problem: DualProblem,
+        coef: Array,
+        residual: Array,
+        errors: Array,
+        tasks: Array,
+        screen: bool,
+    ) -> None:
+        """Make the residuals of the masked `tasks` exact; with `screen`, where that matters."""
+        if screen:
+            in_doubt = _in_doubt(problem, coef, residual, errors[:, None]) & tasks[:, None]
+            exact = problem.target - self.exact.apply(coef, in_doubt)
+            found = np.abs(exact - residual).max(axis=1, where=in_doubt, initial=0.0)
+            np.copyto(residual, exact, where=in_doubt)
+            # The rows recomputed also test the bound that spared the others.
+            tasks = tasks & ~(found < errors / 4)
+        if tasks.any():
+            everywhere = np.broadcast_to(tasks[:, None], coef.shape)
+            np.copyto(
+                residual, problem.target - self.exact.apply(coef, everywhere), where=everywhere
+            )
+            errors[tasks] = 0.0
 
 
-def solve_smo(
-    kernel: KernelMatrix,
-    problem: DualProblem,
-    start: Start,
-    stopping: Stopping,
-    shrinking: bool,
-    work_limit: float,
-    budget: int,
-) -> DualSolution:
-    """Solve from `start`, or stall after work that would take `work_limit` nanoseconds."""
-    # A block takes at most an eighth of the budget. Larger ones than 4096 only miss the cache.
-    descent = _Descent(
-        stopping, shrinking, work_limit, min(max(int(sqrt(budget / 64)), 1024), 4096)
-    )
-    coef, residual = start.coef.copy(), start.residual.copy()
-    rough = kernel.float32_error < np.inf and kernel.float32_suffices(
-        (problem.upper - problem.lower).mean(), stopping.tol
-    )
-    goal, least_violation, fruitless_checks = stopping.tol, np.inf, 0
-    while True:
-        if rough:
-            checked = coef.copy()
-            descent.run(kernel.rough(), problem, coef, residual.copy(), 0.8 * goal)
-            residual -= kernel.apply(coef - checked)
-        else:
-            descent.run(kernel, problem, coef, residual, goal)
-            # A residual that was updated step by step has gathered rounding errors.
-            if not 1e-15 * kernel.magnitude * float(np.abs(coef).sum()) < 1e-4 * goal:
-                residual = problem.target - kernel.apply(coef)
-        certificate = certify(problem, coef, residual)
-
-        if certificate.violation < least_violation / 2:
-            least_violation = certificate.violation
-        else:
-            fruitless_checks, rough = fruitless_checks + 1, False
-        if certificate.holds(stopping.tol):
-            status = Status.CONVERGED
-        elif descent.rounds >= stopping.max_iter:
-            status = Status.MAX_ITER
-        elif descent.exhausted or fruitless_checks > _MAX_FRUITLESS_CHECKS:
-            status = Status.STALLED
-        else:
-            if certificate.violation <= stopping.tol:
-                # Only the gap is left, and it is about proportional to the violation.
-                share = MAX_RELATIVE_GAP * (1 - certificate.gap) / certificate.gap
-                goal = certificate.violation * min(max(share / 4, 1e-3), 0.25)
-            continue
-        return DualSolution(coef, residual, certificate, status, max(descent.rounds, 1), "smo")
+def _in_doubt(problem: DualProblem, coef: Array, residual: Array, error: Array) -> Array:
+    """The rows that an `error` in the residuals could put on the wrong side of the intercept."""
+    rises, falls = coef < problem.upper, coef > problem.lower
+    highest = np.where(rises, residual, -np.inf).max(axis=1, keepdims=True)
+    lowest = np.where(falls, residual, np.inf).min(axis=1, keepdims=True)
+    # The true extremes, and the intercept between them, are within `error` of these.
+    low, high = np.minimum(highest, lowest) - 2 * error, np.maximum(highest, lowest) + 2 * error
+    return (rises & (residual >= low)) | (falls & (residual <= high))

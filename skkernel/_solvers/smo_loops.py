@@ -5,9 +5,14 @@ import numpy as np
 from skkernel._kernels.points import Array
 from skkernel._runtime.jit import jit
 
-# The low bits of a key hold a row's position in its block.
-_POSITION = 2**13 - 1
-_MAGNITUDE = 2**63 - 1
+#: Stands for no row, in a block that has more places than rows.
+VACANT = -1
+# The low bits of a key hold a row's place in its block.
+_PLACE = 2**13 - 1
+# Flat or concave pairs get a long step, which a bound then stops.
+_FLAT = np.float32(1e-20)
+# Overshooting each pair's minimum speeds up the long tail of a hard block.
+_OVER_RELAXATION = 1.4
 
 
 @jit
@@ -34,52 +39,92 @@ def extremes(lower: Array, upper: Array, coef: Array, residual: Array) -> tuple[
 
 
 @jit
-def _key(value: float, position: int) -> int:
-    """An integer whose maximum gives the position of the largest value."""
-    return (_ordered(np.float64(value).view(np.int64)) & ~_POSITION) | position
+def distance(own: float, other: float, between: float, per_unit: float) -> float:
+    """‖φ(x) − φ(y)‖², from k(x, x), k(y, y) and k(x, y)."""
+    return (own + other - 2.0 * between) * per_unit
+
+
+def as_distances(block: Array) -> tuple[Array, float]:
+    """A block of kernel values, which it overwrites, as distances and their unit."""
+    diagonal = block.diagonal().astype(np.float64)
+    unit = np.abs(diagonal).max() or 1.0
+    _to_distances(block, diagonal, 1 / unit)
+    return block.astype(np.float32, copy=False), unit
+
+
+@jit
+def _to_distances(block: Array, diagonal: Array, per_unit: float) -> None:
+    for i in range(len(block)):
+        for j in range(len(block)):
+            block[i, j] = distance(diagonal[i], diagonal[j], block[i, j], per_unit)
+
+
+@jit
+def _bits(value: float) -> np.int32:
+    """An integer that sorts as the float does, if that is positive."""
+    return np.float32(value).view(np.int32)
+
+
+@jit
+def _key(value: float, place: int) -> np.int32:
+    """An integer whose maximum gives the place of about the largest value."""
+    bits = _bits(value)
+    return np.int32((bits ^ ((bits >> 31) & (2**31 - 1))) & ~_PLACE | place)
 
 
 @jit
 def optimise_block(
-    block: Array, rows: Array, lower: Array, upper: Array, coef: Array, residual: Array, goal: float
+    distances: Array,
+    unit: float,
+    rows: Array,
+    lower: Array,
+    upper: Array,
+    coef: Array,
+    residual: Array,
+    goal: float,
+    reduction: float,
 ) -> int:
-    """Second-order SMO on `coef[rows]`, whose kernel matrix is `block`.
+    """Second-order SMO on `coef[rows]`, until their violation is well within `goal` or
+    has fallen to the share `reduction`. Returns the number of steps taken.
 
     Each step raises the row with the highest residual and lowers the partner that
-    promises the greatest decrease. Returns the number of steps taken.
+    promises the greatest decrease. With Σa fixed, only differences of residuals matter,
+    and of the kernel only the squared distances between rows. So the steps follow a copy
+    of the residuals around zero, in units of the violation, and float32 is enough.
     """
     size = len(rows)
     max_steps = 1000 + 20 * size  # returns in time for shrinking, and for Ctrl-C
     # The masks are 0 where a row can move that way, and -inf where it cannot.
-    local, diagonal = np.empty(size), np.empty(size)
-    rise_mask, fall_mask = np.empty(size), np.empty(size)
-    best = -_MAGNITUDE
-    for t in range(size):
-        row = rows[t]
-        local[t], diagonal[t] = residual[row], block[t, t]
-        rise_mask[t] = 0.0 if coef[row] < upper[row] else -np.inf
-        fall_mask[t] = 0.0 if coef[row] > lower[row] else -np.inf
+    rise_mask, fall_mask = np.empty(size, np.float32), np.empty(size, np.float32)
+    highest, lowest = -np.inf, np.inf
+    for t, row in enumerate(rows):
+        rise_mask[t] = 0.0 if (row != VACANT) & (coef[row] < upper[row]) else -np.inf
+        fall_mask[t] = 0.0 if (row != VACANT) & (coef[row] > lower[row]) else -np.inf
+        highest = max(highest, residual[row] + rise_mask[t])
+        lowest = min(lowest, residual[row] - fall_mask[t])
+    violation, local, best = highest - lowest, np.empty(size, np.float32), np.int32(-(2**31))
+    for t, row in enumerate(rows):
+        local[t] = min(max((residual[row] - lowest) / violation, -1e30), 1e30)
         best = max(best, _key(local[t] + rise_mask[t], t))
+    least_slope = _bits(max(0.9 * goal / violation, reduction))
 
     for step in range(max_steps):
-        i = best & _POSITION
-        highest, row_i, diagonal_i = local[i] + rise_mask[i], block[i], diagonal[i]
-        # Flat or concave pairs get a long step, which a bound then stops.
-        flat = 1e-14 * abs(diagonal_i) + 1e-100
-        best, n_violators = 0, 0
+        i = best & _PLACE
+        top, from_i = local[i] + rise_mask[i], distances[i]
+        best = steepest = np.int32(0)
         for t in range(size):
-            slope = highest - local[t] + fall_mask[t]
-            curvature = max(diagonal_i + diagonal[t] - 2 * row_i[t], flat)
-            best = max(best, _key(slope * abs(slope) / curvature, t))
-            n_violators += slope > goal
-        j = best & _POSITION
-        if n_violators == 0 or best <= _POSITION:
+            slope = top - local[t] + fall_mask[t]
+            gain = slope * abs(slope) / max(from_i[t], _FLAT)
+            best = max(best, np.int32(_bits(gain) & ~_PLACE | t))
+            steepest = max(steepest, _bits(slope))
+        if steepest <= least_slope or best <= _PLACE:
             return step
 
-        up, down, row_j = rows[i], rows[j], block[j]
-        curvature = max(diagonal_i + diagonal[j] - 2 * row_i[j], flat)
+        j = best & _PLACE
+        up, down, from_j = rows[i], rows[j], distances[j]
+        move = np.float64(top - local[j]) / max(from_i[j], _FLAT) * violation / unit
         room_up, room_down = upper[up] - coef[up], coef[down] - lower[down]
-        move = min((highest - local[j]) / curvature, min(room_up, room_down))
+        move = min(move * (_OVER_RELAXATION if 4 * step > size else 1.0), min(room_up, room_down))
         # Rounding must not leave a row just short of its bound.
         reach = move * (1 + 1e-14)
         coef[up] = upper[up] if reach >= room_up else coef[up] + move
@@ -88,8 +133,9 @@ def optimise_block(
         fall_mask[j] = 0.0 if coef[down] > lower[down] else -np.inf
         fall_mask[i] = rise_mask[j] = 0.0
 
-        best = -_MAGNITUDE
+        rate, middle = np.float32(move * unit / violation / 2), np.float32((top + local[j]) / 2)
+        best = np.int32(-(2**31))
         for t in range(size):
-            local[t] -= move * (np.float64(row_i[t]) - row_j[t])
+            local[t] += rate * (from_i[t] - from_j[t]) - middle
             best = max(best, _key(local[t] + rise_mask[t], t))
     return max_steps

@@ -1,56 +1,88 @@
 """Starting points for the dual problem, from nothing or from a related solution."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array
-from skkernel._solvers.dual import DualProblem
+from skkernel._kernels.stack import MatrixStack
+from skkernel._runtime.jit import inlined, jit
+from skkernel._solvers.dual import DualProblem, DualSolution, make_feasible
 
 _ROUNDING = 1e-14
 
 
 class Start(NamedTuple):
-    """A feasible point and its residual."""
+    """For each task: a feasible point, its residual, and a bound on the error in that."""
 
     coef: Array
     residual: Array
+    errors: Array
 
-    def objective(self, problem: DualProblem) -> float:
-        """The dual objective, as a maximum."""
-        return self.coef @ (problem.target + self.residual) / 2
+    @classmethod
+    def at(cls, solutions: Sequence[DualSolution]) -> "Start":
+        fields = zip(*((done.coef, done.residual, done.error) for done in solutions), strict=True)
+        return cls(*map(np.array, fields))
 
-
-class Hint(NamedTuple):
-    """The solution of a problem whose bounds were about `1 / ratio` times the new ones."""
-
-    coef: Array
-    #: Its residual, if that was on the same matrix. Then only changes cost work.
-    residual: Array | None
-    ratio: float = 1.0
+    def objectives(self, problem: DualProblem) -> Array:
+        """The dual objectives, as maxima."""
+        return np.einsum("ti,ti->t", self.coef, problem.target + self.residual) / 2
 
 
 def cold_start(problem: DualProblem) -> Start:
-    return Start(np.zeros(len(problem.target)), problem.target)
+    return Start(np.zeros(problem.target.shape), problem.target, np.zeros(len(problem.target)))
 
 
-def start_from(kernel: KernelMatrix, problem: DualProblem, hint: Hint | None) -> Start:
-    if hint is None:
-        return cold_start(problem)
-    ratio, scaled = hint.ratio, hint.ratio * hint.coef
-    bounds = np.where(scaled > 0, problem.upper, problem.lower)
-    is_bound = (scaled != 0) & (np.abs(scaled - bounds) <= _ROUNDING * np.abs(scaled))
-    if ratio > 1 and not is_bound.any():
-        ratio, scaled = 1.0, hint.coef  # no bound held it back, so it still solves
-    else:
-        scaled[is_bound] = bounds[is_bound]
-    coef = problem.feasible(scaled)
-    if hint.residual is None:
-        # On other data or another kernel, an old solution may be worse than none.
-        start = Start(coef, problem.target - kernel.apply(coef))
-        return start if start.objective(problem) > 0 else cold_start(problem)
-    change = coef - scaled
-    change[np.abs(change) <= _ROUNDING * np.abs(scaled)] = 0.0
-    smoothed = ratio * (problem.target - hint.residual) + kernel.apply(change)
-    return Start(coef, problem.target - smoothed)
+def start_near(stack: MatrixStack, problem: DualProblem, old: Start, ratio: float = 1.0) -> Start:
+    """From solutions on the same stack, whose bounds were about `1 / ratio` times the new."""
+    coef, change, ratios = _adapted(problem, old.coef, ratio)
+    residual = old.residual - stack.apply(change)
+    if ratio != 1:
+        residual += (1 - ratios[:, None]) * (problem.target - old.residual)
+    return Start(coef, residual, ratios * old.errors + stack.product_error(change))
+
+
+def start_from(stack: MatrixStack, problem: DualProblem, guess: Array, ratio: float = 1.0) -> Start:
+    """From any coefficients. Those for other data may be worse than none, and are dropped."""
+    coef = _adapted(problem, guess, ratio)[0]
+    start = Start(coef, problem.target - stack.apply(coef), stack.product_error(coef))
+    worse = ~(start.objectives(problem) > 0)
+    start.coef[worse], start.residual[worse], start.errors[worse] = 0.0, problem.target[worse], 0.0
+    return start
+
+
+def _adapted(problem: DualProblem, old: Array, ratio: float) -> tuple[Array, Array, Array]:
+    """A feasible `coef = ratios * old + change`, with `change` and `ratios`."""
+    coef, change, ratios = np.empty(old.shape), np.empty(old.shape), np.empty(len(old))
+    _adapt_each(problem.lower, problem.upper, old, ratio, coef, change, ratios)
+    return coef, change, ratios
+
+
+@jit
+def _adapt_each(
+    lower: Array, upper: Array, old: Array, ratio: float, coef: Array, change: Array, ratios: Array
+) -> None:
+    for t in range(len(old)):
+        ratios[t] = _adapt(lower[t], upper[t], old[t], ratio, coef[t], change[t])
+
+
+@inlined
+def _adapt(
+    lower: Array, upper: Array, old: Array, ratio: float, coef: Array, change: Array
+) -> float:
+    n_bound = 0
+    for i in range(len(old)):
+        scaled = ratio * old[i]
+        bound = upper[i] if scaled > 0 else lower[i]
+        is_bound = (scaled != 0) & (abs(scaled - bound) <= _ROUNDING * abs(scaled))
+        coef[i], n_bound = bound if is_bound else scaled, n_bound + is_bound
+    if ratio > 1 and not n_bound:
+        ratio = 1.0  # no bound held it back, so it still solves
+        for i in range(len(old)):
+            coef[i] = old[i]
+    make_feasible(lower, upper, coef)
+    for i in range(len(old)):
+        difference = coef[i] - ratio * old[i]
+        change[i] = difference if abs(difference) > _ROUNDING * abs(coef[i]) else 0.0
+    return ratio

@@ -1,102 +1,117 @@
 """Which method solves a dual problem, and when one hands it to the other."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from skkernel._kernels.errors import IndefiniteKernelError
 from skkernel._kernels.matrix import KernelMatrix
+from skkernel._kernels.stack import MatrixStack, SingleMatrix
 from skkernel._runtime.memory import fits_in_memory, require_memory
 from skkernel._solvers.active_set import finish
 from skkernel._solvers.coordinate_descent import improve_start
 from skkernel._solvers.dual import DualProblem, DualSolution, certify
 from skkernel._solvers.result import Status, Stopping
-from skkernel._solvers.smo import solve_smo
-from skkernel._solvers.start import Start, cold_start
+from skkernel._solvers.smo import Smo
+from skkernel._solvers.start import Start
 
 _TYPICAL_ITERATIONS = 25
 
 
-@dataclass(frozen=True)
 class DualSolver:
-    method: str
-    stopping: Stopping
-    shrinking: bool
-    budget: int
+    """Solves any number of batches on one stack. `rough` is that stack in float32."""
 
-    def __call__(self, kernel: KernelMatrix, problem: DualProblem, start: Start) -> DualSolution:
-        zero = cold_start(problem)
-        if (at_zero := certify(problem, *zero)).violation == 0:
-            # One class has no weight, or every target is inside the tube.
-            name = "cvxopt" if self.method == "cvxopt" else "smo"
-            return DualSolution(*zero, at_zero, Status.CONVERGED, 0, name)
-        if self.method == "cvxopt":
-            return _solve_qp(kernel, problem, self.stopping)
-        start = improve_start(kernel, problem, start, self.stopping.tol, self.budget)
+    def __init__(
+        self,
+        stack: MatrixStack,
+        rough: MatrixStack | None,
+        method: str,
+        shrinking: bool,
+        budget: int,
+    ) -> None:
+        self.stack, self.method, self.budget = stack, method, budget
+        self.smo = Smo(stack, rough, shrinking, budget)
         # A stall is far more work than any well-scaled problem of this size needs.
-        stall = 2e9 + 300 * max(kernel.cost, 1.0) * kernel.size**2
-        memory, cost = _qp_needs(kernel)
-        if self.method == "smo" or not fits_in_memory(memory):
-            return self._smo(kernel, problem, start, stall)
-
+        self.stall = 2e9 + 300 * max(stack.typical.cost, 1.0) * stack.size**2
+        qp_memory, self.qp_cost = _qp_needs(stack.size, stack.typical.rank)
+        self.hands_over = method == "auto" and fits_in_memory(qp_memory)
         # SMO's time cannot be foreseen and the QP's can. Giving SMO as long as the
         # QP would take, and no longer, never costs more than twice the better one.
-        attempts = [
-            self._smo(kernel, problem, start, min(cost, stall) if memory <= self.budget else stall)
-        ]
-        if attempts[0].status is not Status.STALLED:
-            return attempts[0]
+        is_impatient = self.hands_over and qp_memory <= budget
+        self.patience = min(self.qp_cost, self.stall) if is_impatient else self.stall
+
+    def solve(
+        self, batch: DualProblem, start: Start, stoppings: list[Stopping]
+    ) -> list[DualSolution]:
+        tasks = range(len(batch.target))
+        if self.method == "cvxopt":
+            return [_solve_qp(self.stack.matrix(t), batch.subset(t), stoppings[t]) for t in tasks]
+        start = improve_start(self.stack, batch, start, stoppings[0].tol, self.budget)
+        solutions = self.smo.solve(batch, start, stoppings, self.patience)
+        for task in tasks:
+            if self.hands_over and solutions[task].status is Status.STALLED:
+                solutions[task] = self._hand_over(task, batch, solutions[task], stoppings[task])
+        return solutions
+
+    def _hand_over(
+        self, task: int, batch: DualProblem, stalled: DualSolution, stopping: Stopping
+    ) -> DualSolution:
+        """To cvxopt, and back to SMO if that fails too."""
+        kernel, attempts = self.stack.matrix(task), [stalled]
         try:
-            attempts.append(_solve_qp(kernel, problem, self._after(attempts).stopping))
-            second_chance = min(10 * cost, stall)
+            attempts.append(_solve_qp(kernel, batch.subset(task), _after(attempts, stopping)))
+            patience = min(10 * self.qp_cost, self.stall)
         except IndefiniteKernelError:
-            second_chance = stall
+            patience = self.stall
         if attempts[-1].status is Status.STALLED:
             best = max(attempts, key=lambda attempt: attempt.certificate.objective)
-            attempts.append(
-                self._after(attempts)._smo(
-                    kernel, problem, Start(best.coef, best.residual), second_chance
-                )
+            smo = Smo(SingleMatrix(kernel), None, self.smo.shrinking, self.budget)
+            attempts += (self.smo if len(batch.target) == 1 else smo).solve(
+                batch.subset(slice(task, task + 1)),
+                Start.at([best]),
+                [_after(attempts, stopping)],
+                patience,
             )
         return replace(attempts[-1], n_iter=sum(attempt.n_iter for attempt in attempts))
 
     def sharpen(
-        self, kernel: KernelMatrix, problem: DualProblem, solution: DualSolution
-    ) -> DualSolution:
-        """Solve on until `tol` is small beside the scores, which a small C squeezes."""
-        spread = np.ptp(problem.target - solution.residual) if kernel.size else 0.0
-        tol = max(self.stopping.tol * min(spread, 1.0), 1e-12)
-        stopping = replace(
-            self.stopping, tol=tol, max_iter=self.stopping.max_iter - solution.n_iter
-        )
-        is_unfinished = solution.status is not Status.CONVERGED or stopping.max_iter < 1
-        if is_unfinished or solution.certificate.violation <= tol:
-            return solution
-        start = Start(solution.coef, solution.residual)
-        sharper = replace(self, stopping=stopping)(kernel, problem, start)
-        if sharper.status is not Status.CONVERGED:
-            return solution
-        return replace(sharper, n_iter=solution.n_iter + sharper.n_iter)
-
-    def _smo(
-        self, kernel: KernelMatrix, problem: DualProblem, start: Start, work: float
-    ) -> DualSolution:
-        return solve_smo(kernel, problem, start, self.stopping, self.shrinking, work, self.budget)
-
-    def _after(self, attempts: list[DualSolution]) -> "DualSolver":
-        """This solver with the rounds that `attempts` have left over."""
-        left = self.stopping.max_iter - sum(attempt.n_iter for attempt in attempts)
-        return replace(self, stopping=replace(self.stopping, max_iter=left))
+        self, batch: DualProblem, solutions: list[DualSolution], stoppings: list[Stopping]
+    ) -> list[DualSolution]:
+        """Solve on until errors are small beside the scores, which a small C squeezes."""
+        start, blunt = Start.at(solutions), {}
+        spreads = np.ptp(batch.target - start.residual, axis=1) if self.stack.size else [0.0]
+        for task, (done, stopping) in enumerate(zip(solutions, stoppings, strict=True)):
+            tol = max(stopping.tol * min(spreads[task], 1.0), 1e-12)
+            can_go_on = done.status is Status.CONVERGED and done.n_iter < stopping.max_iter
+            if can_go_on and (done.certificate.violation > tol or done.error > spreads[task] / 10):
+                blunt[task] = replace(_after([done], stopping), tol=tol)
+        if not blunt:
+            return solutions
+        if self.smo.rough:
+            start = Start(start.coef, batch.target - self.stack.apply(start.coef), 0 * start.errors)
+        rest = [blunt.get(t, replace(stopping, max_iter=1)) for t, stopping in enumerate(stoppings)]
+        sharper = self.solve(batch, start, rest)
+        return [
+            replace(new, n_iter=old.n_iter + new.n_iter)
+            if task in blunt and new.status is Status.CONVERGED
+            else old
+            for task, (old, new) in enumerate(zip(solutions, sharper, strict=True))
+        ]
 
 
-def _is_low_rank(kernel: KernelMatrix) -> bool:
-    return kernel.rank < kernel.size / 3
+def _after(attempts: list[DualSolution], stopping: Stopping) -> Stopping:
+    """`stopping` with the rounds that `attempts` have left over."""
+    return replace(stopping, max_iter=stopping.max_iter - sum(done.n_iter for done in attempts))
 
 
-def _qp_needs(kernel: KernelMatrix) -> tuple[float, float]:
+def _is_low_rank(size: int, rank: float) -> bool:
+    return rank < size / 3
+
+
+def _qp_needs(size: int, rank: float) -> tuple[float, float]:
     """The bytes and the nanoseconds that the interior-point method takes."""
-    size, width = kernel.size, kernel.rank if _is_low_rank(kernel) else kernel.size
-    flops = size * width**2 * (1 if _is_low_rank(kernel) else 1 / 3)
+    width = rank if _is_low_rank(size, rank) else size
+    flops = size * width**2 * (1 if _is_low_rank(size, rank) else 1 / 3)
     iteration = 3e5 + 300 * size + 3 * size * width + flops / 70
     return 16.0 * size * width, _TYPICAL_ITERATIONS * iteration
 
@@ -104,13 +119,17 @@ def _qp_needs(kernel: KernelMatrix) -> tuple[float, float]:
 def _solve_qp(kernel: KernelMatrix, problem: DualProblem, stopping: Stopping) -> DualSolution:
     from skkernel._solvers.interior_point import interior_point  # imports cvxopt
 
+    coef = np.zeros(kernel.size)
+    if (at_zero := certify(problem, coef, problem.target)).violation == 0:
+        # One class has no weight, or every target is inside the tube.
+        return DualSolution(coef, problem.target, 0.0, at_zero, Status.CONVERGED, 0, "cvxopt")
     require_memory(
-        _qp_needs(kernel)[0],
+        _qp_needs(kernel.size, kernel.rank)[0],
         f"solver='cvxopt' on {kernel.size:,} variables",
         "Use solver='auto' or 'smo', or set n_components.",
     )
-    coef, rows = np.zeros(kernel.size), (problem.lower < problem.upper).nonzero()[0]
-    low_rank = _is_low_rank(kernel)
+    rows = (problem.lower < problem.upper).nonzero()[0]
+    low_rank = _is_low_rank(kernel.size, kernel.rank)
     coef[rows], n_iter = interior_point(
         kernel.subset(rows), problem.subset(rows), stopping, low_rank
     )
@@ -121,4 +140,4 @@ def _solve_qp(kernel: KernelMatrix, problem: DualProblem, stopping: Stopping) ->
         status = Status.CONVERGED
     else:
         status = Status.MAX_ITER if n_iter >= stopping.max_iter else Status.STALLED
-    return DualSolution(coef, residual, certificate, status, n_iter, "cvxopt")
+    return DualSolution(coef, residual, 0.0, certificate, status, n_iter, "cvxopt")

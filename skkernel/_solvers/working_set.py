@@ -10,139 +10,89 @@ import numpy as np
 
 from skkernel._kernels.points import Array
 from skkernel._runtime.jit import jit
-from skkernel._solvers.dual import DualProblem
+from skkernel._solvers.smo_loops import extremes
 
+#: How far a round lowers the violation before the other rows get a say again. Precision
+#: that they will upset is wasted: aim for little where every free row then needs its
+#: product computed anew, for more where that is cheap, and for most with all active rows in.
+DEAR_REDUCTION, CHEAP_REDUCTION, ACTIVE_REDUCTION = 0.3, 0.08, 0.005
+#: The share of a violation that chance may take off: to spread a set, or only to break ties.
+SCATTER, TIE_BREAK = 0.5, 1e-3
+#: A problem of this size is solved outright in less time than a few rounds' Python.
+TINY = 160
 # Multiples of this number have evenly scattered fractional parts.
 _GOLDEN = 0.6180339887498949
-# The cut between chosen and other violators is this rank within a sample of them.
-_SAMPLE_RANK = 12
 _MAX_VIOLATORS = 600
 
 
-class WorkingSet:
-    """Watches the arrays `coef` and `residual`, which the solver changes in place."""
-
-    def __init__(
-        self, problem: DualProblem, coef: Array, residual: Array, max_block: int, cached: bool
-    ) -> None:
-        self.state = problem.lower, problem.upper, coef, residual
-        self.max_block = max_block
-        self.urgency = np.empty(len(coef))
-        self.active = np.empty(len(coef), dtype=bool)
-        self.rows = np.empty(len(coef), dtype=np.intp)
-        self.seed = 0
-        self.scatter, self.growth = (1e-6, 0.8) if cached else (1.0, 1.0)
-
-    def survey(self, highest: float, lowest: float, n_moved: int) -> tuple[int, int]:
-        """How many rows may still move, and about how many `chosen_rows` would take."""
-        self.extremes, self.seed = (highest, lowest), self.seed + 7919
-        n_active, n_free = _survey(
-            *self.state, highest, lowest, self.seed, self.scatter, self.urgency, self.active
-        )
-        # Free rows move in every round, so the more there are, the more rows must be
-        # new for the round to be worth their product. It also grows while new rows move.
-        self.keep_free = n_free <= 0.6 * self.max_block
-        wanted = 4 + self.growth * max(len(self.rows) ** 0.5, (n_moved - n_free) * 1.5, n_free / 3)
-        room = self.max_block / (8 if self.keep_free else 4)
-        self.n_violators = int(min(wanted, room, _MAX_VIOLATORS))
-        self.few_free = n_free < 2 * self.n_violators
-        return n_active, 2 * self.n_violators + self.keep_free * n_free
-
-    def active_rows(self) -> Array:
-        return self.active.nonzero()[0]
-
-    def chosen_rows(self) -> Array:
-        count = _choose(
-            *self.state, *self.extremes, self.urgency, self.n_violators, self.keep_free, self.rows
-        )
-        return self.rows[:count]
-
-
 @jit
-def _survey(
+def choose_rows(
     lower: Array,
     upper: Array,
     coef: Array,
     residual: Array,
-    highest: float,
-    lowest: float,
+    goal: float,
     seed: int,
+    n_moved: int,
     scatter: float,
+    growth: float,
     urgency: Array,
-    active: Array,
-) -> tuple[int, int]:
-    """Fill in `urgency` and `active`, and count the active and the free rows.
+    rows: Array,
+) -> tuple[float, int, int, int]:
+    """Write a working set into `rows`, unless the violation is within `goal`.
 
-    `urgency` is positive for a row that should rise, negative for one that should
-    fall, and zero for one that cannot help.
+    Returns the violation, and how many rows are chosen, active and free. A row is
+    active if it can still help, and then gets a non-zero `urgency`.
     """
+    if goal == np.inf:
+        return 0.0, 0, 0, 0
+    highest, lowest = extremes(lower, upper, coef, residual)
+    violation = highest - lowest
+    if not violation > goal:
+        return violation, 0, 0, 0
     n_active = n_free = 0
     for i in range(len(coef)):
         rises, falls = coef[i] < upper[i], coef[i] > lower[i]
-        up, down = residual[i] - lowest, highest - residual[i]
-        up, down = (up if rises else -1.0), (down if falls else -1.0)
-        turns = (i + seed) * _GOLDEN
-        urgency[i] = (1 - scatter * (turns - np.floor(turns))) * (
-            max(up, 0.0) if up > down else -max(down, 0.0)
+        up = max(residual[i] - lowest, 0.0) if rises else 0.0
+        down = max(highest - residual[i], 0.0) if falls else 0.0
+        turns = (i + 7919 * seed) * _GOLDEN
+        chance, worse = turns - np.floor(turns), max(up, down)
+        # The worst rows come first whatever their luck, so that every round gains.
+        rank = (
+            2 - chance if worse >= violation else (1 - scatter * chance) * worse * (1 / violation)
         )
-        active[i] = (up >= 0) | (down >= 0)
-        n_active += (up >= 0) | (down >= 0)
+        urgency[i] = rank if up > down else -rank
+        n_active += urgency[i] != 0
         n_free += rises & falls
-    return n_active, n_free
 
+    # Free rows move in every round, so the more there are, the more rows must be new
+    # for the round to be worth their product. It also grows while new rows move.
+    keep_free = n_free <= 0.6 * len(rows)
+    wanted = 4 + growth * max(np.sqrt(len(coef)), max((n_moved - n_free) * 1.5, n_free / 3))
+    n_violators = int(min(wanted, min(len(rows) / (8 if keep_free else 4), _MAX_VIOLATORS)))
+    cut_up = cut_down = np.float32(0)
+    if n_active > 2 * n_violators + keep_free * n_free:
+        cut_up, cut_down = _cut(urgency, 1.0, n_violators), _cut(urgency, -1.0, n_violators)
 
-@jit
-def _cut(urgency: Array, sign: float, count: int, top: Array) -> float:
-    """A value that about `count` of `sign * urgency` exceed, judged from a sample."""
-    stride = max(count // _SAMPLE_RANK, 1)
-    rank = count // stride
-    for place in range(rank + 1):
-        top[place] = 0.0
-    for i in range(0, len(urgency), stride):
-        value, place = sign * urgency[i], rank
-        if value > top[rank]:
-            while place > 0 and top[place - 1] < value:
-                top[place] = top[place - 1]
-                place -= 1
-            top[place] = value
-    return top[rank]
-
-
-@jit
-def _choose(
-    lower: Array,
-    upper: Array,
-    coef: Array,
-    residual: Array,
-    highest: float,
-    lowest: float,
-    urgency: Array,
-    n_violators: int,
-    keep_free: bool,
-    rows: Array,
-) -> int:
-    """Write the working set into `rows`, and return its size.
-
-    It has the worst pair; about `n_violators` urgent rows from each end, and never
-    twice as many; and all the free rows if `keep_free`.
-    """
-    top = np.empty(2 * _SAMPLE_RANK + 1)
-    cut_up, cut_down = _cut(urgency, 1.0, n_violators, top), _cut(urgency, -1.0, n_violators, top)
-    room_up = room_down = 2 * n_violators - 1
-    count = 0
+    is_chosen, count = np.empty(len(coef), np.bool_), 0
     for i in range(len(coef)):
-        if keep_free & (coef[i] < upper[i]) & (coef[i] > lower[i]):
-            pass
-        elif (residual[i] >= highest) & (coef[i] < upper[i]):
-            highest = np.inf
-        elif (residual[i] <= lowest) & (coef[i] > lower[i]):
-            lowest = -np.inf
-        elif (urgency[i] > cut_up) & (room_up > 0):
-            room_up -= 1
-        elif (-urgency[i] > cut_down) & (room_down > 0):
-            room_down -= 1
-        else:
-            continue
-        rows[count] = i
-        count += 1
-    return count
+        is_free = (coef[i] < upper[i]) & (coef[i] > lower[i])
+        is_chosen[i] = (urgency[i] > cut_up) | (-urgency[i] > cut_down) | (keep_free & is_free)
+    for i in range(len(coef)):
+        rows[np.uint64(count)] = i
+        count += is_chosen[i]
+    return violation, count, n_active, n_free
+
+
+@jit
+def _cut(urgency: Array, sign: float, count: int) -> np.float32:
+    """A value that about `count` of `sign * urgency` exceed, found by bisection."""
+    low, high, side = np.float32(0), np.float32(2), np.float32(sign)
+    for _ in range(24):
+        cut, n_above = np.float32((low + high) / 2), np.int32(0)
+        for i in range(len(urgency)):
+            n_above = np.int32(n_above + (side * urgency[i] > cut))
+        if abs(n_above - count) <= count // 8:
+            return cut
+        low, high = (cut, high) if n_above > count else (low, cut)
+    return high
