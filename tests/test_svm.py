@@ -62,6 +62,16 @@ def test_nearly_every_row_at_a_bound(n_classes, kernel, solver):
         assert_optimal(svm.fit(X, y), X, y)
 
 
+@pytest.mark.parametrize("n_rows", [100, 333, 1000])
+def test_balanced_classes_at_their_bounds_get_the_middle_intercept(n_rows, solver):
+    X, y = (part[:n_rows] for part in make_problem(2000, n_features=8))
+    svm = KernelSVC(C=1e-3, class_weight="balanced", solver=solver).fit(X, y)
+    # Every row is inside the margin, so any intercept that keeps it there is optimal.
+    scores = svm.decision_function(X) - svm.intercept_
+    lowest, highest = -1 - scores[y == 0].min(), 1 - scores[y == 1].max()
+    assert_allclose(svm.intercept_, (lowest + highest) / 2, atol=1e-6)
+
+
 def test_gap_closes_where_a_small_violation_is_not_enough(solver):
     X, y = load_breast_cancer(return_X_y=True)
     assert_optimal(KernelSVC(C=1e4, solver=solver).fit(scale(X), y), scale(X), y)

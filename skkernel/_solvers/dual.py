@@ -111,17 +111,21 @@ def _certify(
     target: Array, lower: Array, upper: Array, coef: Array, residual: Array
 ) -> tuple[float, float, float, float]:
     highest, lowest = extremes(lower, upper, coef, residual)
-    n_free, free_total = 0, 0.0
+    n_free, free_total, snapped = 0, 0.0, np.empty(len(coef))
     for i in range(len(coef)):
         # A coefficient within rounding of a bound must not pin the intercept.
-        is_free = min(coef[i] - lower[i], upper[i] - coef[i]) > 1e-12 * abs(coef[i])
+        bound = upper[i] if coef[i] > 0 else lower[i]
+        snapped[i] = bound if abs(bound - coef[i]) <= 1e-10 * abs(coef[i]) else coef[i]
+        is_free = (snapped[i] > lower[i]) & (snapped[i] < upper[i])
         n_free, free_total = n_free + is_free, free_total + (residual[i] if is_free else 0.0)
     if n_free:
         intercept = free_total / n_free
-    elif highest > -np.inf and lowest < np.inf:
-        intercept = (highest + lowest) / 2
-    else:  # one side has no weight, so nothing bounds the intercept from there
-        intercept = highest if highest > -np.inf else lowest if lowest < np.inf else 0.0
+    else:
+        low, high = extremes(lower, upper, snapped, residual)
+        if low > -np.inf and high < np.inf:
+            intercept = (low + high) / 2
+        else:  # one side has no weight, so nothing bounds the intercept from there
+            intercept = low if low > -np.inf else high if high < np.inf else 0.0
 
     # Written as a sum of non-negative terms, the gap suffers no cancellation.
     gap, objective = 0.0, 0.0
