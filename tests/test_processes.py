@@ -189,12 +189,25 @@ def fit_in_new_process(folder, **environment):
     return Path(done.stdout.strip())
 
 
-def test_an_install_where_nothing_can_be_written(tmp_path):
-    package = shutil.copytree(
-        Path(skkernel.__file__).parent,
-        tmp_path / "skkernel",
-        ignore=shutil.ignore_patterns("__pycache__"),
+@pytest.fixture
+def package(tmp_path):
+    """A copy of the package, with nothing compiled."""
+    ignore = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(skkernel.__file__).parent, tmp_path / "skkernel", ignore=ignore)
+
+
+def test_cached_code_follows_a_change_in_a_file_that_it_calls(package):
+    header = "from skkernel._runtime.jit import jit\n"
+    (package / "_solvers/caller.py").write_text(
+        f"{header}from skkernel._kernels.callee import inner\nouter = jit(lambda: inner())"
     )
+    command = [sys.executable, "-c", "from skkernel._solvers.caller import outer; print(outer())"]
+    for value in (1, 22):
+        (package / "_kernels/callee.py").write_text(f"{header}inner = jit(lambda: {value})")
+        assert int(subprocess.check_output(command, cwd=package.parent)) == value
+
+
+def test_an_install_where_nothing_can_be_written(tmp_path, package):
     # A file in place of each cache folder stops even root, as permissions do not.
     for module in package.rglob("__init__.py"):
         module.with_name("__pycache__").touch()

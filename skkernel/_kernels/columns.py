@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 
@@ -40,27 +41,31 @@ class Columns:
 
     def write(self, rows: Array, tasks: list[int], out: Array) -> None:
         """The values of each of the `rows` for its task. `tasks` is sorted."""
-        kernel, points = self.whole.kernel, self.whole.points
         if self.in_panels:
-            left, panels = kernel.left(points, rows), self._panels
-            by_panel = out.reshape(len(out), -1, _PANEL).swapaxes(0, 1)
-            run_height = max(_SMALL_PRODUCT // (_PANEL * left.shape[1]), 16)
-
-            def write_tile(part: slice) -> None:
-                for task, run in _runs(tasks, part, run_height):
-                    np.matmul(left[run], panels[task], out=by_panel[:, run])
-                kernel.shape_products(out[part], out[part])
-
-            height = max(int(_TILE_COST / (self.whole.cost * self.length)), 32)
-            parts = slices(len(rows), -(-len(rows) // -(-len(rows) // height)))
-            parallel_map(write_tile, parts, self.whole.thread_cost(out.size))
-            return
+            return self._write_panels(rows, tasks, out)
+        points = self.whole.points
         for task, run in _runs(tasks, slice(0, len(rows)), len(rows)):
             if isinstance(points, GramRows):
                 columns = points.rows[self.columns[task]]
                 gather(points.values, points.rows[rows[run]], columns, out[run])
             else:
                 self._subsets[task].against(points, rows[run], out[run])
+
+    def _write_panels(self, rows: Array, tasks: list[int], out: Array) -> None:
+        kernel, points = self.whole.kernel, self.whole.points
+        left, panels = kernel.left(points, rows), self._panels
+        by_panel = out.reshape(len(out), -1, _PANEL).swapaxes(0, 1)
+        run_height = max(_SMALL_PRODUCT // (_PANEL * left.shape[1]), 16)
+
+        def write_tile(part: slice) -> None:
+            for task, run in _runs(tasks, part, run_height):
+                np.matmul(left[run], panels[task], out=by_panel[:, run])
+            kernel.shape_products(out[part], out[part])
+
+        max_height = max(int(_TILE_COST / (self.whole.cost * self.length)), 32)
+        n_tiles = ceil(len(rows) / max_height)
+        parts = slices(len(rows), ceil(len(rows) / n_tiles))
+        parallel_map(write_tile, parts, self.whole.thread_cost(out.size))
 
 
 def _runs(tasks: list[int], part: slice, max_length: int) -> Iterator[tuple[int, slice]]:

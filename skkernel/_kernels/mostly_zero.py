@@ -4,6 +4,7 @@ A row's inner products are then the sum of a few columns of the other side, whic
 a fraction of the multiplications that BLAS would make.
 """
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class _Panels:
 
     @classmethod
     def of(cls, points: Array) -> "_Panels":
-        panels = aligned_empty((-(-len(points) // _PANEL), points.shape[1], _PANEL), points.dtype)
+        panels = aligned_empty((ceil(len(points) / _PANEL), points.shape[1], _PANEL), points.dtype)
         for panel, part in zip(panels, slices(len(points), _PANEL), strict=True):
             panel[:, : part.stop - part.start] = points[part].T
         return cls(panels, len(points))

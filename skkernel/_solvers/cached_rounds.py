@@ -5,6 +5,8 @@ batch goes on until it needs rows that are not cached yet. Then Python computes 
 their new rows at once.
 """
 
+from math import ceil
+
 import numpy as np
 
 from skkernel._kernels.cached import add_rows
@@ -82,7 +84,7 @@ class CachedRounds:
 
     def _make_room(self, n_rows: int) -> None:
         # An odd number of vectors, so that rows do not compete for the same cache sets.
-        n_seats = (-(-n_rows // LANES) | 1) * LANES
+        n_seats = (ceil(n_rows / LANES) | 1) * LANES
         self.seats = np.empty((len(self.states), n_seats), np.intp)
         self.distances = self.stack.workspace.empty(
             ("distances", self.stack.whole.dtype), (len(self.states), n_seats, n_seats), np.float32

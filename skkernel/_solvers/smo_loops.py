@@ -33,9 +33,8 @@ def extremes(lower: Array, upper: Array, coef: Array, residual: Array) -> tuple[
         falling = np.float64(-residual[i] if coef[i] > lower[i] else -np.inf)
         highest = max(highest, _ordered(rising.view(np.int64)))
         lowest = max(lowest, _ordered(falling.view(np.int64)))
-    return np.int64(_ordered(highest)).view(np.float64), -np.int64(_ordered(lowest)).view(
-        np.float64
-    )
+    high, low = np.int64(_ordered(highest)), np.int64(_ordered(lowest))
+    return high.view(np.float64), -low.view(np.float64)
 
 
 @jit
