@@ -27,13 +27,19 @@ class Expansion:
     """`coef @ k(points[rows], ·)`, summed separately over groups of adjacent rows.
 
     `coef` has one entry for each of `rows` on its last axis. `bounds` holds the
-    start of each group and the end of the last.
+    start of each group and the end of the last. The sums have the given `dtype`.
     """
 
     def __init__(
-        self, kernel: Kernel, points: Rows, rows: Array, coef: Array, bounds: Sequence[int]
+        self,
+        kernel: Kernel,
+        points: Rows,
+        rows: Array,
+        coef: Array,
+        bounds: Sequence[int],
+        dtype: type = np.float64,
     ) -> None:
-        self.kernel = kernel
+        self.kernel, self.dtype = kernel, dtype
         self.shape = (len(bounds) - 1, *coef.shape[:-1])
         if coef.ndim > 2:  # one product serves all outputs faster than a stack of them
             coef = coef.reshape(prod(coef.shape[:-1]), len(rows))
@@ -61,7 +67,7 @@ class Expansion:
         if chunk.shape[0] > self.tile_rows:
             parts = slices(chunk.shape[0], self.tile_rows)
             return np.concatenate([self(chunk[part]) for part in parts], axis=-1)
-        sums = np.zeros((*self.flat_shape, chunk.shape[0]))
+        sums: Array = np.zeros((*self.flat_shape, chunk.shape[0]), self.dtype)
         for left, terms in self.panels:
             check_cancelled()
             tile = self.kernel.tile(left, chunk)

@@ -106,6 +106,10 @@ class Kernel(ABC):
         """Kernel values from inner products, which it may overwrite, or which may be `out`."""
         raise NotImplementedError
 
+    def float32_scales(self, points: Rows) -> Array | None:
+        """s such that a float32 value errs by a few roundings of s(x)·s(y), if it is known."""
+        return None
+
     def diagonal(self, points: Rows) -> Array:
         rows = np.arange(points.shape[0])
         parts = slices(len(rows), 32)
@@ -194,6 +198,10 @@ class Gaussian(Kernel):
             exponents[rows[part], columns[part]] = -self.parameters.gamma * distances
         return exponents
 
+    def float32_scales(self, points: Rows) -> Array | None:
+        # The exponent errs in proportion to ‖u‖·‖v‖, wherever the value is not negligible.
+        return np.sqrt(1 - 2 * dense_part(points)[:, -2]) if self.magnitude <= _FAR else None
+
     def diagonal(self, points: Rows) -> Array:
         return np.ones(points.shape[0])
 
@@ -273,6 +281,10 @@ class Polynomial(Linear):
             if bit == "1":
                 power *= products
         return np.multiply(power, power * products if bits[-1] == "1" else power, out=out)
+
+    def float32_scales(self, points: Rows) -> Array:
+        degree, coef0 = self.parameters.degree, self.parameters.coef0
+        return 1 + sqrt(degree) * (squared_norms(points) + abs(coef0)) ** (degree / 2)
 
     def n_features(self, points: Rows) -> float:
         degree, coef0 = self.parameters.degree, self.parameters.coef0

@@ -32,6 +32,11 @@ class SplitRows:
     def __getitem__(self, rows: Array | slice) -> "SplitRows":
         return SplitRows(self.frequent[rows], self.rare[rows])
 
+    def astype(self, dtype: type) -> "SplitRows":
+        rare = self.rare  # its own astype would sort the indices
+        parts = rare.data.astype(dtype), rare.indices, rare.indptr
+        return SplitRows(self.frequent.astype(dtype), sparse.csr_array(parts, rare.shape))
+
     @cached_property
     def rare_by_column(self) -> sparse.csr_array:
         return self.rare.T.tocsr()

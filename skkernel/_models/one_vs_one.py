@@ -4,6 +4,7 @@ Pairs (i, j) with i < j come in lexicographic order. A row of class c has one
 coefficient for each other class d, in slot d if d < c and d − 1 otherwise.
 """
 
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -49,6 +50,26 @@ def class_pairs(n_classes: int) -> Pairs:
     return Pairs(
         first, second, in_slot, is_first[:, :, None], np.where(is_first, 1.0, -1.0)[:, None]
     )
+
+
+def pair_scores(sums: Array) -> Array:
+    """From the sums over each class's rows, or from the one sum over all of them."""
+    return sums[0] if len(sums) == 1 else class_pairs(len(sums)).combine(sums)
+
+
+@dataclass(frozen=True)
+class Vote:
+    """From pair scores to labels."""
+
+    classes: Array
+    break_ties: bool
+
+    def __call__(self, scores: Array) -> Array:
+        if len(self.classes) == 2:
+            return self.classes.take(scores[0] > 0)
+        pairs = class_pairs(len(self.classes))
+        tally = pairs.class_scores if self.break_ties else pairs.votes
+        return self.classes[tally(scores).argmax(axis=0)]
 
 
 def pair_weights(slots: Array, class_sizes: Array, rows: Rows) -> Rows:

@@ -10,16 +10,19 @@ import numpy as np
 from scipy import sparse
 
 from skkernel._kernels.expansion import Expansion
-from skkernel._kernels.formulas import GramRows, KernelParameters, prepare_kernel
+from skkernel._kernels.formulas import GramRows, Kernel, KernelParameters, prepare_kernel
 from skkernel._kernels.points import Array, Rows, as_dense
 from skkernel._models.inputs import check_finite
-from skkernel._models.one_vs_one import class_pairs
+from skkernel._models.one_vs_one import Vote, pair_scores
+from skkernel._models.screening import IN_DOUBT, Screen
 from skkernel._runtime.threads import parallel_map, slices, thread_count
 
 # Turns scores of shape (outputs, rows) into results with one entry for each row.
 Finish = Callable[[Array], Array]
 
 _MAX_CHUNK_VALUES = 2**21
+# Preparing float32 costs about what it saves on so many rows, and on so many more values.
+_SCREEN_ROWS, _SCREEN_VALUES = 500, 5e5
 
 
 @dataclass
@@ -37,15 +40,26 @@ class Predictor:
     #: If given, the kernel is linear and scores(x) = weights @ x + intercept.
     weights: Rows | None = None
 
+    def _prepare(self) -> tuple[Kernel, Rows]:
+        is_gram = self.parameters.kernel == "precomputed"
+        rows = GramRows(self.rows, self.support) if is_gram else self.rows
+        return prepare_kernel(self.parameters, rows)
+
+    @property
+    def _bounds(self) -> list[int]:
+        sizes = [len(self.support)] if self.class_sizes is None else self.class_sizes
+        return [0, *np.cumsum(sizes).tolist()]
+
     @cached_property
     def _expansion(self) -> Expansion:
-        rows = self.rows
-        if self.parameters.kernel == "precomputed":
-            rows = GramRows(rows, self.support)
-        kernel, points = prepare_kernel(self.parameters, rows)
-        sizes = [len(self.support)] if self.class_sizes is None else self.class_sizes
-        bounds = [0, *np.cumsum(sizes).tolist()]
-        return Expansion(kernel, points, np.arange(bounds[-1]), as_dense(self.coef), bounds)
+        rows = np.arange(len(self.support))
+        return Expansion(*self._prepare(), rows, as_dense(self.coef), self._bounds)
+
+    @cached_property
+    def _screen(self) -> Screen | None:
+        if self.weights is not None:
+            return None
+        return Screen.of(*self._prepare(), as_dense(self.coef), self.intercept, self._bounds)
 
     @cached_property
     def _weight_columns(self) -> Rows:
@@ -61,10 +75,18 @@ class Predictor:
         elif not len(self.support):
             scores = np.zeros((*self.intercept.shape, chunk.shape[0]))
         else:
-            sums = self._expansion(self._expansion.kernel.embed(chunk))
-            scores = sums[0] if self.class_sizes is None else class_pairs(len(sums)).combine(sums)
+            scores = pair_scores(self._expansion(self._expansion.kernel.embed(chunk)))
         scores += self.intercept[..., None]
         return scores
+
+    def _labels(self, chunk: Rows, vote: Vote, screen: Screen) -> Array:
+        """`vote(scores(chunk))`, with float64 scores only for the rows that need them."""
+        check_finite(chunk)
+        winners = screen.winners(chunk, len(vote.classes))
+        labels, in_doubt = vote.classes[winners], np.flatnonzero(winners == IN_DOUBT)
+        if len(in_doubt):
+            labels[in_doubt] = vote(self.scores(chunk[in_doubt]))
+        return labels
 
     def blank(self, n_rows: int, finish: Finish) -> Array:
         """An unfilled array with the shape and type of the result for `n_rows` rows."""
@@ -73,9 +95,25 @@ class Predictor:
 
     def __call__(self, X: Rows, finish: Finish) -> Array:
         """`finish` of the scores, chunk by chunk, so that only the result is ever whole."""
-        n_rows, n_outputs = X.shape[0], self.intercept.size
+        n_rows = X.shape[0]
         if n_rows <= 16:
             return finish(self.scores(X))
+        result = self.blank(n_rows, finish)
+        repays = (n_rows - _SCREEN_ROWS) * len(self.support) > _SCREEN_VALUES
+        screen = self._screen if repays and isinstance(finish, Vote) else None
+
+        def fill(part: slice) -> None:
+            if screen:
+                result[part] = self._labels(X[part], cast(Vote, finish), screen)
+            else:
+                result[part] = finish(self.scores(X[part]))
+
+        parallel_map(fill, *self._chunks(X))
+        return result
+
+    def _chunks(self, X: Rows) -> tuple[list[slice], float]:
+        """How to cut up `X`, and the cost of it all."""
+        n_rows, n_outputs = X.shape[0], self.intercept.size
         # Rows take the form of the model's rows, which may be the wider one.
         row_values = max(X.size // n_rows, self.rows.size // max(self.rows.shape[0], 1))
         step, cost = 2**14, (10 + 0.3 * row_values) * n_outputs
@@ -88,14 +126,7 @@ class Predictor:
         # As few chunks as give every thread the same work.
         n_threads = thread_count(n_rows * cost)
         n_chunks = n_threads * ceil(n_rows / (n_threads * step))
-        step = min(step, max(ceil(n_rows / n_chunks), 256))
-        result = self.blank(n_rows, finish)
-
-        def fill(part: slice) -> None:
-            result[part] = finish(self.scores(X[part]))
-
-        parallel_map(fill, slices(n_rows, step), n_rows * cost)
-        return result
+        return slices(n_rows, min(step, max(ceil(n_rows / n_chunks), 256))), n_rows * cost
 
 
 def stacked(predictors: list[Predictor]) -> Predictor:

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from skkernel._kernels.points import Array
 from skkernel._models.base import CLASS_WEIGHT, Attributes
 from skkernel._models.design import Design
-from skkernel._models.one_vs_one import class_pairs
+from skkernel._models.one_vs_one import Vote, class_pairs
 from skkernel._models.svm import SVM_CONSTRAINTS, SupportVectorModel
 from skkernel._sklearn import StrOptions
 
@@ -170,7 +170,7 @@ class KernelSVC(ClassifierMixin, SupportVectorModel):
     def predict(self, X: Any) -> Array:
         """The class of each row of `X`."""
         self._require_fitted()
-        return self._predict(X, partial(_winners, self.classes_, self.break_ties))
+        return self._predict(X, Vote(self.classes_, self.break_ties))
 
     @property
     def predict_proba(self) -> Callable:
@@ -184,10 +184,3 @@ def _margins(n_classes: int, shape: str, scores: Array) -> Array:
     if n_classes == 2:
         return scores[0]
     return (scores if shape == "ovo" else class_pairs(n_classes).class_scores(scores)).T
-
-
-def _winners(classes: Array, break_ties: bool, scores: Array) -> Array:
-    if len(classes) == 2:
-        return classes.take(scores[0] > 0)
-    pairs = class_pairs(len(classes))
-    return classes[(pairs.class_scores if break_ties else pairs.votes)(scores).argmax(axis=0)]
