@@ -97,7 +97,7 @@ class _HeldOut(NamedTuple):
 
 
 class _BatchCalibrator:
-    """Fits the sigmoids of a batch of pairs, for any C."""
+    """Fits the sigmoids of a batch of pairs, for one C after another."""
 
     def __init__(self, calibrator: "Calibrator", batch: Batch) -> None:
         signs = batch.problem.target
@@ -108,6 +108,22 @@ class _BatchCalibrator:
         trained = [weights * shares for shares in self.shares]
         #: For each fold, what averages over a pair's training rows.
         self.means = [w / np.maximum(w.sum(axis=1, keepdims=True), 1e-300) for w in trained]
+        #: The solutions at the last C: the full model's, and each fold's.
+        self.last: tuple[Start, list[Start]] | None = None
+
+    def _solve_folds(self, problem: DualProblem, full: Start, solve: Solve) -> list[Start]:
+        starts = [full] * len(self.shares)
+        if self.last:
+            # Where C no longer moves a pair much, each fold is nearer to its own last solution.
+            moved = np.abs(full.coef - self.last[0].coef).sum(axis=1)
+            settled = moved < np.abs(full.coef).sum(axis=1) / 2
+            starts = [fold.where(settled, full) for fold in self.last[1]]
+        folds = [
+            Start.at(solve(problem.scaled(shares), start))
+            for shares, start in zip(self.shares, starts, strict=True)
+        ]
+        self.last = full, folds
+        return folds
 
     def __call__(
         self, problem: DualProblem, solutions: list[DualSolution], solve: Solve
@@ -115,8 +131,7 @@ class _BatchCalibrator:
         full = Start.at(solutions)
         intercepts = np.array([solution.certificate.intercept for solution in solutions])
         folds = []
-        for shares, mean in zip(self.shares, self.means, strict=True):
-            fold = Start.at(solve(problem.scaled(shares), full))
+        for fold, mean in zip(self._solve_folds(problem, full, solve), self.means, strict=True):
             # A fold's own intercept swamps its scores where C is small. Its mean on
             # its training rows is matched to the full model's instead.
             shifts = intercepts + np.einsum("ti,ti->t", mean, fold.residual - full.residual)

@@ -25,6 +25,14 @@ class Start(NamedTuple):
         fields = zip(*((done.coef, done.residual, done.error) for done in solutions), strict=True)
         return cls(*map(np.array, fields))
 
+    def where(self, tasks: Array, other: "Start") -> "Start":
+        """This start for the masked `tasks`, and `other` for the rest."""
+        return Start(
+            np.where(tasks[:, None], self.coef, other.coef),
+            np.where(tasks[:, None], self.residual, other.residual),
+            np.where(tasks, self.errors, other.errors),
+        )
+
     def objectives(self, problem: DualProblem) -> Array:
         """The dual objectives, as maxima."""
         return np.einsum("ti,ti->t", self.coef, problem.target + self.residual) / 2
