@@ -79,14 +79,15 @@ def _adapt_each(
 def _adapt(
     lower: Array, upper: Array, old: Array, ratio: float, coef: Array, change: Array
 ) -> float:
-    n_bound = 0
+    n_bound = n_support = 0
     for i in range(len(old)):
         scaled = ratio * old[i]
         bound = upper[i] if scaled > 0 else lower[i]
         is_bound = (scaled != 0) & (abs(scaled - bound) <= _ROUNDING * abs(scaled))
         coef[i], n_bound = bound if is_bound else scaled, n_bound + is_bound
-    if ratio > 1 and not n_bound:
-        ratio = 1.0  # no bound held it back, so it still solves
+        n_support += scaled != 0
+    if ratio > 1 and 3 * n_bound < 2 * n_support:
+        ratio = 1.0  # rows at a bound follow C, but free ones hardly move
         for i in range(len(old)):
             coef[i] = old[i]
     make_feasible(lower, upper, coef)
