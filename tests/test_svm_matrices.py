@@ -111,6 +111,14 @@ def test_folds_on_a_cache_of_long_rows():
     assert_same_outputs(model, CalibratedSVC(tol=1e-7).fit(X, y), X, atol=2e-3)
 
 
+def test_more_free_rows_than_a_block_holds_take_few_rounds():
+    # Wide rows are cached, and noisy labels leave over a thousand of them free.
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((2000, 12)) @ rng.standard_normal((12, 250)), rng.random(2000) < 0.5
+    svm = KernelSVC(C=100, gamma=4e-4, tol=1e-5, cache_size=LONG_ROWS, solver="smo", max_iter=1000)
+    assert_optimal(svm.fit(X, y), X, y)
+
+
 def test_many_small_pairs_of_sparse_rows():
     X, y = make_problem(400, 12, n_features=40)
     X = sparse.csr_array(X * (X > 1))

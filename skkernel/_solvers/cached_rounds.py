@@ -21,7 +21,6 @@ from skkernel._solvers.smo_loops import VACANT, optimise_block
 from skkernel._solvers.working_set import (
     ACTIVE_REDUCTION,
     CHEAP_REDUCTION,
-    TIE_BREAK,
     TINY,
     choose_rows,
 )
@@ -139,7 +138,7 @@ def _advance_all(
                 state["goal"],
                 state["seed"],
                 state["n_moved"],
-                TIE_BREAK,
+                True,
                 growth,
                 urgency,
                 rows,

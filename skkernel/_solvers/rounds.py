@@ -17,8 +17,6 @@ from skkernel._solvers.working_set import (
     ACTIVE_REDUCTION,
     CHEAP_REDUCTION,
     DEAR_REDUCTION,
-    SCATTER,
-    TIE_BREAK,
     TINY,
     choose_rows,
 )
@@ -52,12 +50,11 @@ class Rounds:
         effort: Effort,
     ) -> None:
         state, n_moved = (problem.lower, problem.upper, coef, residual), 0
-        scatter = TIE_BREAK if kernel.keeps_values else SCATTER
-        growth = 1.0 if kernel.size > TINY else np.inf
+        is_cached, growth = kernel.keeps_values, 1.0 if kernel.size > TINY else np.inf
         urgency, chosen = np.empty(kernel.size, np.float32), np.empty(self.max_block, np.intp)
         while not effort.is_spent(0):
             violation, n_chosen, n_active, n_free = choose_rows(
-                *state, goal, effort.rounds[0], n_moved, scatter, growth, urgency, chosen
+                *state, goal, effort.rounds[0], n_moved, is_cached, growth, urgency, chosen
             )
             if not n_chosen:
                 return

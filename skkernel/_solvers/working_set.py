@@ -3,7 +3,8 @@
 The worst violators tend to be neighbours, and moving a few of them satisfies the
 rest. So each row's violation is scaled by a random factor before the largest are
 taken, which gives a block in which more rows move. Where rows are cached, the cost
-is in the rows ever touched, so the set is smaller and chance only breaks ties.
+is in the rows ever touched, so chance only breaks ties. That holds only while the block
+has room for all free rows: beyond that, the same few would be chosen again and again.
 """
 
 import numpy as np
@@ -16,10 +17,10 @@ from skkernel._solvers.smo_loops import extremes
 #: that they will upset is wasted: aim for little where every free row then needs its
 #: product computed anew, for more where that is cheap, and for most with all active rows in.
 DEAR_REDUCTION, CHEAP_REDUCTION, ACTIVE_REDUCTION = 0.3, 0.08, 0.005
-#: The share of a violation that chance may take off: to spread a set, or only to break ties.
-SCATTER, TIE_BREAK = 0.5, 1e-3
 #: A problem of this size is solved outright in less time than a few rounds' Python.
 TINY = 160
+# The share of a violation that chance may take off: to spread a set, or only to break ties.
+_SCATTER, _TIE_BREAK = 0.5, 1e-3
 # Multiples of this number have evenly scattered fractional parts.
 _GOLDEN = 0.6180339887498949
 _MAX_VIOLATORS = 600
@@ -34,7 +35,7 @@ def choose_rows(
     goal: float,
     seed: int,
     n_moved: int,
-    scatter: float,
+    is_cached: bool,
     growth: float,
     urgency: Array,
     rows: Array,
@@ -52,6 +53,10 @@ def choose_rows(
         return violation, 0, 0, 0
     n_active = n_free = 0
     for i in range(len(coef)):
+        n_free += (coef[i] < upper[i]) & (coef[i] > lower[i])
+    keep_free = n_free <= 0.6 * len(rows)
+    scatter = _TIE_BREAK if is_cached and keep_free else _SCATTER
+    for i in range(len(coef)):
         rises, falls = coef[i] < upper[i], coef[i] > lower[i]
         up = max(residual[i] - lowest, 0.0) if rises else 0.0
         down = max(highest - residual[i], 0.0) if falls else 0.0
@@ -63,11 +68,9 @@ def choose_rows(
         )
         urgency[i] = rank if up > down else -rank
         n_active += urgency[i] != 0
-        n_free += rises & falls
 
     # Free rows move in every round, so the more there are, the more rows must be new
     # for the round to be worth their product. It also grows while new rows move.
-    keep_free = n_free <= 0.6 * len(rows)
     wanted = 4 + growth * max(np.sqrt(len(coef)), max((n_moved - n_free) * 1.5, n_free / 3))
     n_violators = int(min(wanted, min(len(rows) / (8 if keep_free else 4), _MAX_VIOLATORS)))
     cut_up = cut_down = np.float32(0)
