@@ -21,12 +21,15 @@ class Pairs(NamedTuple):
     in_slot: Array
     is_first: Array
     signs: Array
+    #: Each pair's two places among all classes' slots.
+    halves: tuple[Array, Array]
 
     def combine(self, by_class: Array) -> Array:
         """Pair scores from each class's sums, of shape (classes, ..., slots, rows)."""
         if by_class.ndim > 3:
             return np.stack([self.combine(part) for part in by_class.swapaxes(0, 1)])
-        return by_class[self.first, self.second - 1] + by_class[self.second, self.first]
+        slots = by_class.reshape(self.in_slot.size, -1)
+        return slots.take(self.halves[0], axis=0) + slots.take(self.halves[1], axis=0)
 
     def votes(self, scores: Array) -> Array:
         """LIBSVM's count: a pair goes to its first class only on a positive score."""
@@ -34,7 +37,7 @@ class Pairs(NamedTuple):
 
     def class_scores(self, scores: Array) -> Array:
         """`SVC`'s "ovr" scores: the votes, and a fraction that grows with the margins."""
-        by_class = scores[self.in_slot]
+        by_class = scores.take(self.in_slot, axis=0)
         votes = np.add.reduce((by_class >= 0) == self.is_first, axis=1, dtype=float)
         margins = np.matmul(self.signs, by_class)[:, 0]
         votes += margins / (3 * np.abs(margins) + 3)
@@ -47,9 +50,9 @@ def class_pairs(n_classes: int) -> Pairs:
     in_slot = np.empty((n_classes, n_classes - 1), dtype=np.intp)
     in_slot[first, second - 1] = in_slot[second, first] = np.arange(len(first))
     is_first = first[in_slot] == np.arange(n_classes)[:, None]
-    return Pairs(
-        first, second, in_slot, is_first[:, :, None], np.where(is_first, 1.0, -1.0)[:, None]
-    )
+    signs = np.where(is_first, 1.0, -1.0)[:, None]
+    halves = first * (n_classes - 1) + second - 1, second * (n_classes - 1) + first
+    return Pairs(first, second, in_slot, is_first[:, :, None], signs, halves)
 
 
 def pair_scores(sums: Array) -> Array:
@@ -69,7 +72,7 @@ class Vote:
             return self.classes.take(scores[0] > 0)
         pairs = class_pairs(len(self.classes))
         tally = pairs.class_scores if self.break_ties else pairs.votes
-        return self.classes[tally(scores).argmax(axis=0)]
+        return self.classes.take(tally(scores).argmax(axis=0))
 
 
 def pair_weights(slots: Array, class_sizes: Array, rows: Rows) -> Rows:
