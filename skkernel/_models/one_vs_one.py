@@ -23,6 +23,8 @@ class Pairs(NamedTuple):
     signs: Array
     #: Each pair's two places among all classes' slots.
     halves: tuple[Array, Array]
+    #: For each class and slot: the pair's place among the second classes', then the first's.
+    sides: Array
 
     def combine(self, by_class: Array) -> Array:
         """Pair scores from each class's sums, of shape (classes, ..., slots, rows)."""
@@ -30,6 +32,11 @@ class Pairs(NamedTuple):
             return np.stack([self.combine(part) for part in by_class.swapaxes(0, 1)])
         slots = by_class.reshape(self.in_slot.size, -1)
         return slots.take(self.halves[0], axis=0) + slots.take(self.halves[1], axis=0)
+
+    def sweeps(self, second_wins: Array, first_wins: Array) -> Array:
+        """Whether each class wins all its pairs. No other then has as many votes."""
+        wins = np.concatenate([second_wins, first_wins])
+        return np.logical_and.reduce(wins.take(self.sides, axis=0), axis=1)
 
     def votes(self, scores: Array) -> Array:
         """LIBSVM's count: a pair goes to its first class only on a positive score."""
@@ -52,7 +59,8 @@ def class_pairs(n_classes: int) -> Pairs:
     is_first = first[in_slot] == np.arange(n_classes)[:, None]
     signs = np.where(is_first, 1.0, -1.0)[:, None]
     halves = first * (n_classes - 1) + second - 1, second * (n_classes - 1) + first
-    return Pairs(first, second, in_slot, is_first[:, :, None], signs, halves)
+    sides = in_slot + len(first) * is_first
+    return Pairs(first, second, in_slot, is_first[:, :, None], signs, halves, sides)
 
 
 def pair_scores(sums: Array) -> Array:
@@ -71,8 +79,13 @@ class Vote:
         if len(self.classes) == 2:
             return self.classes.take(scores[0] > 0)
         pairs = class_pairs(len(self.classes))
-        tally = pairs.class_scores if self.break_ties else pairs.votes
-        return self.classes.take(tally(scores).argmax(axis=0))
+        sweeps = pairs.sweeps(scores < 0.0, scores > 0.0)
+        winners = sweeps.argmax(axis=0)
+        if np.count_nonzero(sweeps) < len(winners):
+            close = ~sweeps.any(axis=0)
+            tally = pairs.class_scores if self.break_ties else pairs.votes
+            winners[close] = tally(scores[:, close]).argmax(axis=0)
+        return self.classes.take(winners)
 
 
 def pair_weights(slots: Array, class_sizes: Array, rows: Rows) -> Rows:

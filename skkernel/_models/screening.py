@@ -39,10 +39,7 @@ class Screen(NamedTuple):
         return cls(expansion, intercept.astype(np.float32)[:, None], error)
 
     def winners(self, chunk: Rows, n_classes: int) -> Array:
-        """The number of the class that wins each of its pairs by more than the error.
-
-        No other class can then have as many votes, so no rule for ties matters.
-        """
+        """The number of the class that wins each of its pairs by more than the error."""
         kernel = self.expansion.kernel
         points = kernel.embed(chunk)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -50,8 +47,6 @@ class Screen(NamedTuple):
             scores += self.intercept
             errors = (self.error * cast(Array, kernel.float32_scales(points))).astype(np.float32)
             errors[~np.isfinite(scores.sum(axis=0))] = np.inf
-        sweeps = np.concatenate([scores < -errors, scores > errors])
-        if n_classes > 2:
-            pairs = class_pairs(n_classes)
-            sweeps = sweeps[pairs.in_slot + len(scores) * pairs.is_first[:, :, 0]].all(axis=1)
+        wins = scores < -errors, scores > errors
+        sweeps = np.concatenate(wins) if n_classes == 2 else class_pairs(n_classes).sweeps(*wins)
         return np.where(sweeps.any(axis=0), sweeps.argmax(axis=0), IN_DOUBT)
