@@ -60,8 +60,8 @@ def compare(name, X, y):
 
 if __name__ == "__main__":
     # The first fit in a process loads or compiles the solver. Keep it off the clock.
-    for load in (load_breast_cancer, load_digits):
-        X, y = load(return_X_y=True)
-        KernelSVC().fit(MinMaxScaler().fit_transform(X), y)
+    X, y = load_breast_cancer(return_X_y=True)
+    for svm in (KernelSVC(), CalibratedSVC()):
+        svm.fit(MinMaxScaler().fit_transform(X), y)
     compare("Breast cancer", *load_breast_cancer(return_X_y=True))
     compare("Digits", *load_digits(return_X_y=True))
