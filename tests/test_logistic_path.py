@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from oracles import assert_optimal, make_problem, naive_kernel
 
 from skkernel import KernelLogisticRegression
-from skkernel._kernels.formulas import KernelParameters, prepare_kernel
+from skkernel._kernels.formulas import prepare_kernel
+from skkernel._kernels.kernel import KernelParameters
 from skkernel._kernels.matrix import ComputedMatrix
 from skkernel._models.base import fit_together
 

@@ -8,9 +8,9 @@ from math import ceil
 import numpy as np
 
 from skkernel._kernels.cached import gather
-from skkernel._kernels.formulas import GramRows
 from skkernel._kernels.matrix import ComputedMatrix
 from skkernel._kernels.points import Array
+from skkernel._kernels.supplied import GramRows
 from skkernel._runtime.threads import parallel_map, slices
 
 # BLAS skips its repacking for small products. So few rows against a task's columns are

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.kernel import Kernel
 from skkernel._kernels.points import Array, Rows, SplitRows
 from skkernel._runtime.threads import check_cancelled, slices
 

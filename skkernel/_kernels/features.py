@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.kernel import Kernel
 from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array, Rows, as_dense
 from skkernel._runtime.threads import parallel_map, slices

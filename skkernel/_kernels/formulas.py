@@ -1,10 +1,7 @@
 """Each kernel formula, once, on a tile of rows against rows."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import comb, sqrt
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +11,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel, manhattan_distances
 from sklearn.preprocessing import PolynomialFeatures, normalize
 from sklearn.utils.extmath import row_norms
 
+from skkernel._kernels.kernel import Kernel, KernelParameters
 from skkernel._kernels.points import (
     Array,
     Layout,
@@ -25,6 +23,7 @@ from skkernel._kernels.points import (
     take_rows,
     with_int32_indices,
 )
+from skkernel._kernels.supplied import Precomputed, UserKernel
 from skkernel._runtime.threads import slices, thread_team
 
 # np.exp is ten times slower where it underflows, and so is arithmetic on what it
@@ -32,14 +31,6 @@ from skkernel._runtime.threads import slices, thread_team
 _EXPONENT_FLOOR = {4: -60.0, 8: -600.0}
 # Beyond this value of gamma·‖x‖², expanding ‖x − y‖² loses more than five digits.
 _FAR = 1e5
-
-
-@dataclass(frozen=True)
-class KernelParameters:
-    kernel: str | Callable
-    gamma: float
-    degree: int
-    coef0: float
 
 
 @dataclass(frozen=True)
@@ -55,74 +46,6 @@ class Paired:
 
     def __getitem__(self, rows: Array | slice) -> "Paired":
         return Paired(self.first[rows], self.second[rows])
-
-
-class Kernel(ABC):
-    """A kernel, prepared for tiles whose left side is some of the `reference` rows."""
-
-    #: Nanoseconds for one float64 value.
-    cost: float
-    #: The error of a float32 value in units of rounding; infinite if there are none.
-    float32_error = np.inf
-    #: The largest number that a tile of the reference rows involves; 0 if unknown.
-    magnitude = 0.0
-    #: Whether a piece of a row costs as much as all of it, being scattered in memory.
-    reads_whole_rows = False
-    thread_safe = True
-
-    def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
-        self.parameters = parameters
-
-    def embed(self, X: Rows) -> Rows:
-        """Rows in the form that `tile` takes on its right."""
-        return X
-
-    def embed_reference(self, reference: Rows) -> Rows:
-        """`embed` for the reference rows, whose sizes bound all rounding errors."""
-        return self.embed(reference)
-
-    def left(self, points: Rows, rows: Array) -> Rows:
-        """Some embedded reference rows, in the form that `tile` takes on its left."""
-        return take_rows(points, rows)
-
-    def right(self, points: Rows) -> Rows:
-        """Embedded rows that many tiles will have on their right, stored to suit those."""
-        # BLAS multiplies narrow rows without repacking them, if they are stored by column.
-        is_narrow = self.is_shaped_product(points) and self.cost < 1.5
-        return np.asfortranarray(points) if is_narrow else points
-
-    @abstractmethod
-    def tile(self, left: Rows, right: Rows) -> Array:
-        """A new array of kernel values, C-ordered if both sides are the same training rows."""
-
-    def write_tile(self, left: Rows, right: Rows, out: Array) -> None:
-        out[:] = self.tile(left, right)
-
-    def is_shaped_product(self, points: Rows) -> bool:
-        """Whether a tile of these rows is just `shape_products` of `left @ right.T`."""
-        return False
-
-    def shape_products(self, products: Array, out: Array) -> Array:
-        """Kernel values from inner products, which it may overwrite, or which may be `out`."""
-        raise NotImplementedError
-
-    def float32_scales(self, points: Rows) -> Array | None:
-        """s such that a float32 value errs by a few roundings of s(x)·s(y), if it is known."""
-        return None
-
-    def diagonal(self, points: Rows) -> Array:
-        rows = np.arange(points.shape[0])
-        parts = slices(len(rows), 32)
-        tiles = (self.tile(self.left(points, rows[p]), points[p]) for p in parts)
-        return np.concatenate([tile.diagonal().copy() for tile in tiles])
-
-    def n_features(self, points: Rows) -> float:
-        """The number of columns of `features`."""
-        return np.inf
-
-    def features(self, points: Rows) -> Array:
-        """An explicit `Z` with `K = Z Zᵀ`, where `n_features` is finite."""
-        raise NotImplementedError
 
 
 class Gaussian(Kernel):
@@ -340,72 +263,6 @@ class ChiSquared(Laplacian):
     def distances(self, left: Rows, right: Rows) -> Array:
         # Copies, because the compiled routine refuses read-only arrays.
         return -additive_chi2_kernel(left.copy(), right.copy())
-
-
-class UserKernel(Kernel):
-    """A callable `k(A, B)`. Nothing says that it is cheap or safe in threads."""
-
-    cost = 50.0
-    thread_safe = False
-
-    def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
-        super().__init__(parameters, reference)
-        self.function: Any = parameters.kernel
-        self.is_sparse = sparse.issparse(reference)
-
-    def embed(self, X: Rows) -> Rows:
-        if X.dtype == object:
-            return X
-        X = X.astype(np.float64, copy=False)
-        # The matrix class, as SVC passes: callables may use `*` as its product.
-        return sparse.csr_matrix(X) if self.is_sparse else as_dense(X)
-
-    def tile(self, left: Rows, right: Rows) -> Array:
-        values = as_dense(self.function(right, left))
-        tile = np.array(np.transpose(values), dtype=np.float64, order="C")
-        if tile.shape != (left.shape[0], right.shape[0]):
-            raise ValueError(
-                f"The kernel callable returned shape {tile.shape[::-1]} for "
-                f"{right.shape[0]} rows against {left.shape[0]}. It must return one "
-                "value for each pair of rows."
-            )
-        if not np.isfinite(tile).all():
-            raise ValueError("The kernel callable returned NaN or infinity.")
-        return tile
-
-
-@dataclass(frozen=True)
-class GramRows:
-    """Some rows of a user's kernel matrix, without a copy of them."""
-
-    values: Array
-    rows: Array
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.rows), 1)
-
-    def __getitem__(self, rows: Array | slice) -> "GramRows":
-        return GramRows(self.values, self.rows[rows])
-
-
-class Precomputed(Kernel):
-    """Values looked up in a matrix whose columns are the training rows."""
-
-    cost = 4.0
-    reads_whole_rows = True
-
-    def tile(self, left: GramRows, right: GramRows | Array) -> Array:
-        if not isinstance(right, GramRows):
-            return right.take(left.rows, axis=1).T.astype(np.float64, copy=False)
-        # The training matrix is symmetric, and is read fastest a row at a time.
-        tile = np.empty((len(left.rows), len(right.rows)), right.values.dtype)
-        for row, out in zip(left.rows.tolist(), tile, strict=True):
-            right.values[row].take(right.rows, out=out, mode="clip")
-        return tile.astype(np.float64, copy=False)
-
-    def diagonal(self, points: GramRows) -> Array:
-        return points.values[points.rows, points.rows].astype(np.float64)
 
 
 KERNELS: dict[str, type[Kernel]] = {

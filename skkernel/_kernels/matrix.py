@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from skkernel._kernels.expansion import PANEL_ROWS, Expansion, chunk_rows
-from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.kernel import Kernel
 from skkernel._kernels.points import Array, Rows, take_rows
 from skkernel._kernels.symmetric import SymmetricProduct
 from skkernel._runtime.threads import parallel_map, slices

@@ -11,7 +11,7 @@ import numpy as np
 
 from skkernel._kernels.cached import add_rows
 from skkernel._kernels.expansion import PANEL_ROWS, TILE_SIZE
-from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.kernel import Kernel
 from skkernel._kernels.matrix import ComputedMatrix
 from skkernel._kernels.points import Array
 from skkernel._runtime.jit import jit

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.kernel import Kernel
 from skkernel._kernels.linalg import unit_scaled
 from skkernel._kernels.points import Array, Rows
 from skkernel._runtime.threads import check_cancelled, parallel_map, slices, thread_team

@@ -12,7 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skkernel._kernels.formulas import KERNELS, KernelParameters
+from skkernel._kernels.formulas import KERNELS
+from skkernel._kernels.kernel import KernelParameters
 from skkernel._kernels.points import Array, Rows
 from skkernel._models.inputs import check_new_rows, is_table, takes_sparse
 from skkernel._models.partitions import is_dask, predict_lazily

@@ -11,7 +11,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import assert_all_finite
 
 from skkernel._kernels.features import Landmarks, LinearMatrix, NystromMatrix
-from skkernel._kernels.formulas import Kernel, KernelParameters, prepare_kernel
+from skkernel._kernels.formulas import prepare_kernel
+from skkernel._kernels.kernel import Kernel, KernelParameters
 from skkernel._kernels.matrix import ComputedMatrix
 from skkernel._kernels.points import Array, Rows
 from skkernel._models.gamma import resolve_gamma

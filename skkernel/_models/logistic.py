@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skkernel._kernels.formulas import KernelParameters
+from skkernel._kernels.kernel import KernelParameters
 from skkernel._kernels.points import Array
 from skkernel._models.base import CLASS_WEIGHT, Attributes, KernelModel
 from skkernel._models.logistic_training import fit_logistic_path

@@ -10,8 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from skkernel._kernels.expansion import Expansion
-from skkernel._kernels.formulas import GramRows, Kernel, KernelParameters, prepare_kernel
+from skkernel._kernels.formulas import prepare_kernel
+from skkernel._kernels.kernel import Kernel, KernelParameters
 from skkernel._kernels.points import Array, Rows, as_dense
+from skkernel._kernels.supplied import GramRows
 from skkernel._models.inputs import check_finite
 from skkernel._models.one_vs_one import Vote, pair_scores
 from skkernel._models.screening import IN_DOUBT, Screen

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from skkernel._kernels.expansion import PANEL_ROWS, Expansion
-from skkernel._kernels.formulas import Kernel
+from skkernel._kernels.kernel import Kernel
 from skkernel._kernels.points import Array, Rows, dense_part
 from skkernel._models.one_vs_one import class_pairs, pair_scores
 

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from scipy import sparse
 
-from skkernel._kernels.formulas import KernelParameters
+from skkernel._kernels.kernel import KernelParameters
 from skkernel._kernels.points import Rows, as_dense
 from skkernel._models.base import Attributes, KernelModel
 from skkernel._models.one_vs_one import pair_weights

@@ -5,10 +5,12 @@ from functools import partial
 import numpy as np
 
 from skkernel._kernels.cached import CachedMatrix, RowCache
-from skkernel._kernels.formulas import GramRows, KernelParameters, prepare_kernel
+from skkernel._kernels.formulas import prepare_kernel
+from skkernel._kernels.kernel import KernelParameters
 from skkernel._kernels.matrix import ComputedMatrix, KernelMatrix, repeated
 from skkernel._kernels.mostly_zero import skipping_zeros
 from skkernel._kernels.stack import CachedStack, MatrixStack, SingleMatrix
+from skkernel._kernels.supplied import GramRows
 from skkernel._models.design import Design, LinearFeatures
 from skkernel._models.svm_tasks import Batch
 from skkernel._runtime.memory import Workspace

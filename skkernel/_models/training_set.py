@@ -12,8 +12,8 @@ import joblib
 import numpy as np
 from scipy import sparse
 
-from skkernel._kernels.formulas import GramRows
 from skkernel._kernels.points import Array, Rows, take_rows
+from skkernel._kernels.supplied import GramRows
 from skkernel._models.inputs import is_table
 from skkernel._runtime.threads import parallel_map, slices
 
