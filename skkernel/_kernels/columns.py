@@ -8,14 +8,14 @@ from math import ceil
 import numpy as np
 
 from skkernel._kernels.cached import gather
+from skkernel._kernels.linalg import UNPACKED_PRODUCT
 from skkernel._kernels.matrix import ComputedMatrix
 from skkernel._kernels.points import Array
 from skkernel._kernels.supplied import GramRows
 from skkernel._runtime.threads import parallel_map, slices
 
-# BLAS skips its repacking for small products. So few rows against a task's columns are
-# multiplied a panel at a time, with at most so many multiplications in a call.
-_PANEL, _SMALL_PRODUCT = 64, 10**6
+# Rows meet a task's columns so many at a time, in products too small for BLAS to repack.
+_PANEL = 64
 # Nanoseconds: a tile is short enough to stay in the cache, and long enough for a thread.
 _TILE_COST = 3e5
 
@@ -55,7 +55,7 @@ class Columns:
         kernel, points = self.whole.kernel, self.whole.points
         left, panels = kernel.left(points, rows), self._panels
         by_panel = out.reshape(len(out), -1, _PANEL).swapaxes(0, 1)
-        run_height = max(_SMALL_PRODUCT // (_PANEL * left.shape[1]), 16)
+        run_height = max(UNPACKED_PRODUCT // (_PANEL * left.shape[1]), 16)
 
         def write_tile(part: slice) -> None:
             for task, run in _runs(tasks, part, run_height):

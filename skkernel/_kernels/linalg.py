@@ -15,7 +15,7 @@ _THREADED_ORDER = 1200
 _RIDGES = (1e-14, 1e-11, 1e-8, 1e-5, 1e-2)
 _THREADED_PRODUCT_COST = 400_000
 # Up to this many multiplications, OpenBLAS does not first repack the matrices.
-_UNPACKED_PRODUCT = 1_000_000
+UNPACKED_PRODUCT = 1_000_000
 
 
 def cholesky(matrix: Array) -> Array:
@@ -81,7 +81,7 @@ def combine_columns(weights: Array, tall: Array) -> Array:
 
 
 def _row_parts(tall: Array, n_vectors: int) -> tuple[list[slice], float]:
-    step = max(_UNPACKED_PRODUCT // (n_vectors * tall.shape[1] + 1), 256)
+    step = max(UNPACKED_PRODUCT // (n_vectors * tall.shape[1] + 1), 256)
     return slices(len(tall), step), tall.size * (0.05 + 0.01 * n_vectors)
 
 
