@@ -1,7 +1,8 @@
 """The kernel matrices of a batch of tasks, which a solver advances side by side.
 
-Arrays have one row for each task. Small tasks share their calls this way, so that each
-call is long enough for two threads not to wait for each other at the GIL.
+Small tasks share their calls this way, so that each call is long enough for two threads
+not to wait for each other at the GIL. Arrays have one row for each problem. Every task has
+as many problems as the others, such as one for each fold, and they are adjacent.
 """
 
 from abc import ABC, abstractmethod
@@ -21,16 +22,19 @@ _MAX_SHARED_TILE = 2**19
 
 
 class MatrixStack(ABC):
-    def __init__(self, typical: KernelMatrix, size: int) -> None:
+    #: The most problems that a task may have at a time.
+    max_problems = 1
+
+    def __init__(self, typical: KernelMatrix, size: int, n_tasks: int) -> None:
         #: It has the costs and the errors of all the matrices, but not their `size`.
-        self.typical, self.size = typical, size
+        self.typical, self.size, self.n_tasks = typical, size, n_tasks
 
     @abstractmethod
     def matrix(self, task: int) -> KernelMatrix: ...
 
     @abstractmethod
     def apply(self, coef: Array, wanted: Array | None = None) -> Array:
-        """Each task's `K @ coef`, at least where the mask `wanted` is set."""
+        """Each problem's `K @ coef`, at least where the mask `wanted` is set."""
 
     def product_error(self, coef: Array) -> Array:
         """A bound on the error in `apply(coef)`, were all rounding errors to line up."""
@@ -41,7 +45,7 @@ class SingleMatrix(MatrixStack):
     """A task that is large enough to be a batch by itself."""
 
     def __init__(self, matrix: KernelMatrix) -> None:
-        super().__init__(matrix, matrix.size)
+        super().__init__(matrix, matrix.size, 1)
 
     def matrix(self, task: int) -> KernelMatrix:
         return self.typical
@@ -61,10 +65,12 @@ class CachedStack(MatrixStack):
     it the next slot in `slots` and `owners`, and then calls `fill`.
     """
 
+    max_problems = 10
+
     def __init__(
         self, whole: ComputedMatrix, rows: Array, repeats: int, workspace: Workspace
     ) -> None:
-        super().__init__(whole, repeats * rows.shape[1])
+        super().__init__(whole, repeats * rows.shape[1], len(rows))
         self.whole, self.rows, self.repeats, self.workspace = whole, rows, repeats, workspace
         self.slots, self.owners = np.full(rows.shape, -1), np.empty(rows.size, np.intp)
         self.columns, self.used = Columns(whole, rows), 0
@@ -95,32 +101,33 @@ class CachedStack(MatrixStack):
 
     def _apply_anew(self, coef: Array, wanted: Array) -> Array:
         product, support = np.zeros(coef.shape), np.flatnonzero(coef != 0)
-        tasks, width = support // coef.shape[1], wanted.sum(axis=1).max()
+        all_rows = self.rows.repeat(len(coef) // self.n_tasks, axis=0)
+        problems, width = support // coef.shape[1], wanted.sum(axis=1).max()
         if len(coef) == 1 or not 0 < len(support) * width <= _MAX_SHARED_TILE:
-            for task, rows in enumerate(self.rows):
-                own, at = coef[task].nonzero()[0], wanted[task].nonzero()[0]
-                product[task, at] = self.whole.cross(coef[task, own], rows[own], rows[at])
+            for p, rows in enumerate(all_rows):
+                own, at = coef[p].nonzero()[0], wanted[p].nonzero()[0]
+                product[p, at] = self.whole.cross(coef[p, own], rows[own], rows[at])
             return product
         each = np.arange(len(coef))[:, None]
         at = np.argsort(~wanted, axis=1, kind="stable")[:, :width]
-        columns = Columns(self.whole, self.rows[each, at])
+        columns = Columns(self.whole, all_rows[each, at])
         tile = np.empty((len(support), columns.length), self.whole.dtype)
-        columns.write(self.rows.take(support), tasks.tolist(), tile)
-        product[each, at] = np.where(tasks == each, coef.take(support), 0.0) @ tile[:, :width]
+        columns.write(all_rows.take(support), problems.tolist(), tile)
+        product[each, at] = np.where(problems == each, coef.take(support), 0.0) @ tile[:, :width]
         return product
 
 
 @jit
 def _apply_kept(values: Array, slots: Array, coef: Array, product: Array) -> bool:
-    """Add each task's `K @ coef` to `product`. False, and unfinished, if a row is missing."""
+    """Add each problem's `K @ coef` to `product`. False, and unfinished, if a row is missing."""
     support_slots, weights = np.empty(coef.shape[1], np.intp), np.empty(coef.shape[1])
-    for task in range(len(coef)):
-        count = 0
+    for p in range(len(coef)):
+        task, count = p * len(slots) // len(coef), 0
         for row in range(coef.shape[1]):
-            support_slots[count], weights[count] = slots[task, row], coef[task, row]
-            count += coef[task, row] != 0
+            support_slots[count], weights[count] = slots[task, row], coef[p, row]
+            count += coef[p, row] != 0
         for slot in support_slots[:count]:
             if slot < 0:
                 return False
-        add_rows(values, support_slots[:count], weights, product[task])
+        add_rows(values, support_slots[:count], weights, product[p])
     return True

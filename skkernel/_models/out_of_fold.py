@@ -16,12 +16,16 @@ from sklearn.utils import column_or_1d
 from skkernel._kernels.points import Array
 from skkernel._models.base import Attributes
 from skkernel._models.design import Design
-from skkernel._models.predictor import stacked
-from skkernel._models.svm import svm_predictor
-from skkernel._models.svm_attributes import function_attributes
+from skkernel._models.svm_attributes import path_predictor
 from skkernel._models.svm_tasks import Batch
 from skkernel._models.svm_training import Sequel, Solve, Trainer
-from skkernel._solvers.calibration import calibrated_scores, fit_sigmoid, fit_temperature
+from skkernel._runtime.threads import slices
+from skkernel._solvers.calibration import (
+    USUAL_SIGMOID,
+    calibrated_scores,
+    fit_sigmoid,
+    fit_temperature,
+)
 from skkernel._solvers.dual import DualProblem, DualSolution
 from skkernel._solvers.start import Start
 
@@ -35,8 +39,9 @@ class Fold(NamedTuple):
 class Sigmoid(NamedTuple):
     slope: float
     intercept: float
-    #: The SVM that scored each fold: its coefficients and intercept.
-    scorers: list[tuple[Array, float]]
+    #: The SVMs that gave the scores, one for each fold.
+    fold_coefs: Array
+    fold_intercepts: Array
 
 
 def fold_weights(cv: Any, design: Design, y: Any, groups: Any) -> list[Fold]:
@@ -90,61 +95,68 @@ class _HeldOut(NamedTuple):
         targets = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
         return cls(places, targets[places % len(signs)], tests.take(places))
 
-    def sigmoid(self, scores: Array) -> tuple[float, float]:
+    def sigmoid(self, scores: Array, guess: tuple[float, float]) -> tuple[float, float]:
         if not len(self.places):
             return 0.0, 0.0
-        return fit_sigmoid(scores.take(self.places), self.targets, self.weights)
+        return fit_sigmoid(scores.take(self.places), self.targets, self.weights, guess)
+
+
+class _FoldGroup:
+    """Folds that are solved side by side. Each pair of a batch has a problem for each."""
+
+    def __init__(self, folds: list[Fold], batch: Batch, weights: Array) -> None:
+        shares = np.stack([fold.train[batch.rows] for fold in folds], axis=1)
+        trained = shares * weights[:, None]
+        #: For each pair and fold, what averages over the training rows.
+        self.means = trained / np.maximum(trained.sum(axis=2, keepdims=True), 1e-300)
+        self.size, self.shares = len(folds), np.concatenate(shares)
+        self.last: Start | None = None
+
+    def solve(
+        self, problem: DualProblem, full: Start, settled: Array, solve: Solve
+    ) -> tuple[Array, Array, Array]:
+        """Each pair's and fold's coefficients, residuals, and intercept less the full model's."""
+        start = full.repeated(self.size)
+        if self.last and settled.any():
+            start = self.last.where(settled.repeat(self.size), start)
+        self.last = Start.at(solve(problem.repeated(self.size).scaled(self.shares), start))
+        coef, residual = (field.reshape(self.means.shape) for field in self.last[:2])
+        # A fold's own intercept swamps its scores where C is small. Its mean on
+        # its training rows is matched to the full model's instead.
+        return (
+            coef,
+            residual,
+            np.einsum("tfi,tfi->tf", self.means, residual - full.residual[:, None]),
+        )
 
 
 class _BatchCalibrator:
     """Fits the sigmoids of a batch of pairs, for one C after another."""
 
-    def __init__(self, calibrator: "Calibrator", batch: Batch) -> None:
-        signs = batch.problem.target
+    def __init__(self, calibrator: "Calibrator", batch: Batch, group_size: int) -> None:
+        signs, folds = batch.problem.target, calibrator.folds
         weights = calibrator.weights[batch.rows] * (signs != 0)
         tests = calibrator.tests.take(batch.rows, axis=1) * (signs != 0)
         self.held_out = list(map(_HeldOut.of, signs, weights, tests.swapaxes(0, 1)))
-        self.shares = [fold.train[batch.rows] for fold in calibrator.folds]
-        trained = [weights * shares for shares in self.shares]
-        #: For each fold, what averages over a pair's training rows.
-        self.means = [w / np.maximum(w.sum(axis=1, keepdims=True), 1e-300) for w in trained]
-        #: The solutions at the last C: the full model's, and each fold's.
-        self.last: tuple[Start, list[Start]] | None = None
-
-    def _solve_folds(self, problem: DualProblem, full: Start, solve: Solve) -> list[Start]:
-        starts = [full] * len(self.shares)
-        if self.last:
-            # Where C no longer moves a pair much, each fold is nearer to its own last solution.
-            moved = np.abs(full.coef - self.last[0].coef).sum(axis=1)
-            settled = moved < np.abs(full.coef).sum(axis=1) / 2
-            starts = [fold.where(settled, full) for fold in self.last[1]]
-        folds = [
-            Start.at(solve(problem.scaled(shares), start))
-            for shares, start in zip(self.shares, starts, strict=True)
-        ]
-        self.last = full, folds
-        return folds
+        self.groups = [_FoldGroup(folds[p], batch, weights) for p in slices(len(folds), group_size)]
+        #: The full model's coefficients and the sigmoids at the last C.
+        self.coef, self.sigmoids = np.zeros(signs.shape), [USUAL_SIGMOID] * len(signs)
 
     def __call__(
         self, problem: DualProblem, solutions: list[DualSolution], solve: Solve
     ) -> list[Sigmoid]:
         full = Start.at(solutions)
-        intercepts = np.array([solution.certificate.intercept for solution in solutions])
-        folds = []
-        for fold, mean in zip(self._solve_folds(problem, full, solve), self.means, strict=True):
-            # A fold's own intercept swamps its scores where C is small. Its mean on
-            # its training rows is matched to the full model's instead.
-            shifts = intercepts + np.einsum("ti,ti->t", mean, fold.residual - full.residual)
-            folds.append((fold, shifts))
-        folds = folds or [(full, intercepts)]
-        scores = np.stack([shifts[:, None] - fold.residual for fold, shifts in folds], axis=1)
-        scores += problem.target[:, None]
+        # Where C no longer moves a pair much, each fold is nearer to its own last solution.
+        settled = np.abs(full.coef - self.coef).sum(axis=1) < np.abs(full.coef).sum(axis=1) / 2
+        parts = [group.solve(problem, full, settled, solve) for group in self.groups]
+        parts = parts or [(full.coef[:, None], full.residual[:, None], np.zeros((len(settled), 1)))]
+        coef, residual, intercepts = map(np.hstack, zip(*parts, strict=True))
+        intercepts += [[solution.certificate.intercept] for solution in solutions]
+        scores = problem.target[:, None] - residual + intercepts[..., None]
+        self.coef = full.coef
+        self.sigmoids = list(map(_HeldOut.sigmoid, self.held_out, scores, self.sigmoids))
         return [
-            Sigmoid(
-                *held_out.sigmoid(scores[pair]),
-                [(fold.coef[pair], shifts[pair]) for fold, shifts in folds],
-            )
-            for pair, held_out in enumerate(self.held_out)
+            Sigmoid(*self.sigmoids[pair], coef[pair], intercepts[pair]) for pair in range(len(coef))
         ]
 
 
@@ -154,8 +166,8 @@ class Calibrator:
         self.weights = trainer.design.data.weights
         self.tests = np.array([fold.test for fold in folds] or [self.weights])
 
-    def for_batch(self, batch: Batch) -> Sequel:
-        return _BatchCalibrator(self, batch)
+    def for_batch(self, batch: Batch, group_size: int) -> Sequel:
+        return _BatchCalibrator(self, batch, group_size)
 
     def attributes(self, path: list[list[Sigmoid]]) -> list[Attributes]:
         """The calibration for each C, given its sigmoid for each pair."""
@@ -187,15 +199,14 @@ class Calibrator:
             return np.stack([link(own).T for link, own in zip(links, scores, strict=True)], axis=1)
 
         held_out, parts = [test.nonzero()[0] for test in self.tests], []
-        for number, rows in enumerate(held_out):
-            scorers = (
-                zip(*(sigmoid.scorers[number] for sigmoid in pairs), strict=True) for pairs in path
-            )
-            predictors = [
-                svm_predictor(function_attributes(self.trainer, coefs, shifts))
-                for coefs, shifts in scorers
+        intercepts = np.array([[sigmoid.fold_intercepts for sigmoid in pairs] for pairs in path])
+        for fold, rows in enumerate(held_out):
+            coefs = [
+                np.array([sigmoid.fold_coefs[fold] for sigmoid in pair])
+                for pair in zip(*path, strict=True)
             ]
-            parts.append(stacked(predictors)(data.X[data.firsts[rows]], coupled))
+            predictor = path_predictor(self.trainer, coefs, intercepts[..., fold])
+            parts.append(predictor(data.X[data.firsts[rows]], coupled))
         labels = data.targets[np.concatenate(held_out)]
         weights = np.concatenate([test[test > 0] for test in self.tests])
         by_strength = np.ascontiguousarray(np.concatenate(parts).transpose(1, 2, 0))

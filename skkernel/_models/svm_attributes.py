@@ -11,6 +11,8 @@ from skkernel._kernels.points import Array
 from skkernel._models.base import Attributes, kernel_attributes
 from skkernel._models.design import Design
 from skkernel._models.one_vs_one import pair_weights
+from skkernel._models.predictor import Predictor, stacked
+from skkernel._models.svm import svm_predictor
 from skkernel._models.svm_training import Trainer
 from skkernel._solvers.dual import DualSolution
 from skkernel._solvers.result import Status
@@ -25,7 +27,7 @@ def svm_attributes(
     design = trainer.design
     coefs = [solution.coef for solution in solutions]
     intercepts = [solution.certificate.intercept for solution in solutions]
-    attributes = function_attributes(trainer, coefs, intercepts, strength) | {
+    attributes = _function_attributes(trainer, coefs, intercepts, strength) | {
         "C_": strength,
         "n_iter_": np.array([solution.n_iter for solution in solutions], np.int32),
         "duality_gap_": np.array([solution.certificate.gap for solution in solutions]),
@@ -39,7 +41,23 @@ def svm_attributes(
     return attributes
 
 
-def function_attributes(
+def path_predictor(trainer: Trainer, coefs: Sequence[Array], intercepts: Array) -> Predictor:
+    """One predictor for several classifiers: a row of `intercepts`, and of each task's `coefs`."""
+    design = trainer.design
+    if design.is_restricted or trainer.linear:
+        models = zip(zip(*coefs, strict=True), intercepts, strict=True)
+        return stacked([svm_predictor(_function_attributes(trainer, *model)) for model in models])
+    slots = _in_slots(trainer, coefs)
+    rows = slots.any(axis=(0, 1)).nonzero()[0]
+    support, sizes = (
+        design.data.firsts[rows],
+        np.bincount(design.strata[rows], None, len(design.classes)),
+    )
+    X = kernel_attributes(design.parameters, design.user_rows(support), support)["support_vectors_"]
+    return Predictor(design.parameters, X, support, slots.take(rows, axis=2), intercepts, sizes)
+
+
+def _function_attributes(
     trainer: Trainer,
     coefs: Sequence[Array],
     intercepts: Sequence[float],
@@ -80,10 +98,11 @@ def function_attributes(
 
 def _in_slots(trainer: Trainer, coefs: Sequence[Array]) -> Array:
     """The coefficients on the distinct rows, in one-vs-one slots."""
-    slots = np.zeros((max(len(trainer.design.classes) - 1, 1), len(trainer.design.data)))
+    n_slots = max(len(trainer.design.classes) - 1, 1)
+    slots = np.zeros((*coefs[0].shape[:-1], n_slots, len(trainer.design.data)))
     for task, coef in zip(trainer.tasks, coefs, strict=True):
         for slot, rows, variables in task.places:
-            slots[slot, rows] += coef[variables]
+            slots[..., slot, rows] += coef[..., variables]
     return slots
 
 

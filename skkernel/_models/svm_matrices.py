@@ -22,7 +22,7 @@ _TASK_COST = 3e6
 _SHORT_ROW = 6000
 # The kernel values of a batch: enough to share its calls, and few enough to stay in the
 # processor's cache. Within those limits, there are enough batches to share among threads.
-_MIN_BATCH_VALUES, _MAX_BATCH_VALUES, _MIN_BATCHES = 2e6, 2e7, 3.8
+_MIN_BATCH_VALUES, _MAX_BATCH_VALUES, _MIN_BATCHES = 2e6, 2e7, 7
 # A long row goes out to memory and comes back, which costs about this much for a value.
 _CACHING_COST = 3.5
 

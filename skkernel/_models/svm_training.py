@@ -43,9 +43,12 @@ class Trainer:
         self.outcomes: list[tuple[Status, float]] = []
 
     def solve(
-        self, strengths: list[float], sequel_for: Callable[[Batch], Sequel] | None = None
+        self, strengths: list[float], sequel_for: Callable[[Batch, int], Sequel] | None = None
     ) -> list[tuple[Solved, ...]]:
-        """For each C and each task, the solution and what the sequel made of it."""
+        """For each C and each task, the solution and what the sequel made of it.
+
+        `sequel_for` gets a batch, and how many problems of each task may be solved at once.
+        """
         model, n_tasks = self.design.model, len(self.tasks)
         may_thread = n_tasks > 1 and not callable(model.kernel) and model.solver != "cvxopt"
         with thread_team() as team, Progress(model, n_tasks * self.n_solves) as progress:
@@ -56,7 +59,8 @@ class Trainer:
                 batch = Batch.of([self.tasks[number] for number in numbers])
                 stacks = matrices.stacks(batch, strengths[-1], model.tol)
                 solver = DualSolver(*stacks, model.solver, model.shrinking, budget)
-                path = _Path(self, solver, progress, sequel_for(batch) if sequel_for else None)
+                sequel = sequel_for(batch, solver.stack.max_problems) if sequel_for else None
+                path = _Path(self, solver, progress, sequel)
                 solved = path.follow(batch.problem, strengths, self._warm_guess(numbers, batch))
                 return list(zip(numbers, zip(*solved, strict=True), strict=True))
 

@@ -1,8 +1,9 @@
 """Rounds of decomposition on short cached rows, compiled from end to end.
 
-On such rows a round takes less time than the Python around it would. Each task of the
+On such rows a round takes less time than the Python around it would. Each problem of the
 batch goes on until it needs rows that are not cached yet. Then Python computes all
-their new rows at once.
+their new rows at once. A task's problems take turns on its rows and its block, while the
+processor still holds those.
 """
 
 from math import ceil
@@ -27,31 +28,32 @@ from skkernel._solvers.working_set import (
 
 # Every row chosen is computed whole, so few are chosen at a time.
 _GROWTH = 0.36
-# Nanoseconds of work after which a task returns, for progress and for Ctrl-C.
+# Nanoseconds of work after which the rounds return, for progress and for Ctrl-C.
 _MAX_STRETCH = 1e7
-#: What a task remembers between calls. `n_chosen` rows are waiting for their round.
+#: What a problem remembers between calls. `n_chosen` rows are waiting for their round.
 _STATE = np.dtype(
-    [(name, np.intp) for name in ("n_chosen", "n_active", "n_moved", "seed", "width")]
-    + [(name, np.float64) for name in ("goal", "violation", "unit")]
+    [(name, np.intp) for name in ("n_chosen", "n_active", "n_moved")]
+    + [(name, np.float64) for name in ("goal", "violation")]
 )
+#: The seats in use in a task's block, and the unit of its distances.
+_BLOCK = np.dtype([("width", np.intp), ("unit", np.float64)])
 
 
 class CachedRounds:
     """Descends on any number of problems that share a stack."""
 
     def __init__(self, stack: CachedStack, max_block: int) -> None:
-        self.stack, n_tasks = stack, len(stack.rows)
-        self.chosen = np.empty((n_tasks, max_block), np.intp)
-        self.states = np.zeros(n_tasks, _STATE)
-        self.seats = np.empty((n_tasks, 0), np.intp)
-        self.distances = np.empty((n_tasks, 0, 0), np.float32)
+        self.stack, self.max_block = stack, max_block
+        self.blocks = np.zeros(stack.n_tasks, _BLOCK)
+        self.seats = np.empty((stack.n_tasks, 0), np.intp)
+        self.distances = np.empty((stack.n_tasks, 0, 0), np.float32)
 
     def run(
         self, problem: DualProblem, coef: Array, residual: Array, goals: Array, effort: Effort
     ) -> None:
         """Move `coef` and `residual` in place until each violation is within its goal."""
-        stack, states = self.stack, self.states
-        states["goal"], states["n_moved"] = goals, 0
+        stack, states = self.stack, np.zeros(len(coef), _STATE)
+        states["goal"], chosen = goals, np.empty((len(coef), self.max_block), np.intp)
         while True:
             used, largest_set = _advance_all(
                 stack.values,
@@ -66,10 +68,11 @@ class CachedRounds:
                 effort.work,
                 effort.max_rounds,
                 effort.max_work,
-                self.chosen,
+                chosen,
+                states,
                 self.seats,
                 self.distances,
-                states,
+                self.blocks,
                 _GROWTH if stack.size > TINY else np.inf,
             )
             if not largest_set:
@@ -79,16 +82,16 @@ class CachedRounds:
             if used > stack.used:
                 stack.fill(used)
             if largest_set > self.seats.shape[1]:
-                self._make_room(min(max(2 * largest_set, 256), stack.size, self.chosen.shape[1]))
+                self._make_room(min(max(2 * largest_set, 256), stack.size, self.max_block))
 
     def _make_room(self, n_rows: int) -> None:
         # An odd number of vectors, so that rows do not compete for the same cache sets.
-        n_seats = (ceil(n_rows / LANES) | 1) * LANES
-        self.seats = np.empty((len(self.states), n_seats), np.intp)
+        n_tasks, n_seats = self.stack.n_tasks, (ceil(n_rows / LANES) | 1) * LANES
+        self.seats = np.empty((n_tasks, n_seats), np.intp)
         self.distances = self.stack.workspace.empty(
-            ("distances", self.stack.whole.dtype), (len(self.states), n_seats, n_seats), np.float32
+            ("distances", self.stack.whole.dtype), (n_tasks, n_seats, n_seats), np.float32
         )
-        self.states["width"] = 0
+        self.blocks["width"] = 0
 
 
 @jit
@@ -106,42 +109,37 @@ def _advance_all(
     max_rounds: Array,
     max_work: float,
     chosen: Array,
+    states: Array,
     seats: Array,
     distances: Array,
-    states: Array,
+    blocks: Array,
     growth: float,
 ) -> tuple[int, int]:
-    """Take each task as far as it can go. Returns the slots used, and the largest waiting set."""
+    """Take each problem as far as it can go. Returns the slots used and the largest waiting set."""
     urgency, length = np.empty(coef.shape[1], np.float32), slots.shape[1]
-    largest_set = 0
-    for task in range(len(states)):
-        state, rows, pause_at = states[task], chosen[task], work[task] + _MAX_STRETCH
-        box = lower[task], upper[task], coef[task], residual[task]
-        first_new = used
-        while used == first_new:
+    largest_set, n_filled, stretch = 0, used, 0.0
+    for p in range(len(states)):
+        task, state, rows = p * len(slots) // len(states), states[p], chosen[p]
+        box, is_ready = (lower[p], upper[p], coef[p], residual[p]), True
+        while is_ready:
             if state["n_chosen"]:
-                if state["n_chosen"] > seats.shape[1] or work[task] > pause_at:
+                if state["n_chosen"] > seats.shape[1] or stretch > _MAX_STRETCH:
                     break
-                work[task] += _take_round(
-                    values, slots[task], box, rows, seats[task], distances[task], state
+                cost = _take_round(
+                    values,
+                    slots[task],
+                    box,
+                    rows,
+                    state,
+                    seats[task],
+                    distances[task],
+                    blocks[task],
                 )
-                rounds[task] += 1
-                if (
-                    not state["n_moved"]
-                    or rounds[task] >= max_rounds[task]
-                    or work[task] >= max_work
-                ):
+                stretch, work[p], rounds[p] = stretch + cost, work[p] + cost, rounds[p] + 1
+                if not state["n_moved"] or rounds[p] >= max_rounds[p] or work[p] >= max_work:
                     state["goal"] = np.inf
-            state["seed"] += 1
             state["violation"], state["n_chosen"], state["n_active"], _ = choose_rows(
-                *box,
-                state["goal"],
-                state["seed"],
-                state["n_moved"],
-                True,
-                growth,
-                urgency,
-                rows,
+                *box, state["goal"], rounds[p], state["n_moved"], True, growth, urgency, rows
             )
             if not state["n_chosen"]:
                 state["goal"] = np.inf
@@ -150,6 +148,7 @@ def _advance_all(
                 if slots[task, row % length] < 0:
                     slots[task, row % length], owners[used] = used, task * length + row % length
                     used += 1
+                is_ready &= slots[task, row % length] < n_filled
         largest_set = max(largest_set, state["n_chosen"])
     return used, largest_set
 
@@ -160,14 +159,15 @@ def _take_round(
     slots: Array,
     box: tuple[Array, Array, Array, Array],
     chosen: Array,
+    state: np.void,
     seats: Array,
     distances: Array,
-    state: np.void,
+    block: np.void,
 ) -> float:
     """Optimise the chosen rows, and update every residual. Returns the work done."""
     lower, upper, coef, residual = box
-    width, unit = state["width"], state["unit"] = seat_rows(
-        values, slots, chosen[: state["n_chosen"]], seats, state["width"], state["unit"], distances
+    width, unit = block["width"], block["unit"] = seat_rows(
+        values, slots, chosen[: state["n_chosen"]], seats, block["width"], block["unit"], distances
     )
     before = np.empty(width)
     for seat in range(width):

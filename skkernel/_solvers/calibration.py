@@ -17,10 +17,12 @@ _COUPLING_BLOCK = 2**17
 # Error-free held-out rows would otherwise drive the temperature to zero.
 _MAX_SHARPENING = 3.0
 # Rows on an SVM's margin, where the score is ±1, are right about 19 times in 20.
-_USUAL_SLOPE = 3.0
+USUAL_SIGMOID = 3.0, 0.0
 
 
-def fit_sigmoid(scores: Array, targets: Array, weights: Array) -> tuple[float, float]:
+def fit_sigmoid(
+    scores: Array, targets: Array, weights: Array, guess: tuple[float, float] = USUAL_SIGMOID
+) -> tuple[float, float]:
     """A ≥ 0 and B that minimise the cross-entropy of σ(A·score + B) to `targets`."""
     weights = weights / weights.sum()
     base_rate, mean = float(weights @ targets), float(weights @ scores)
@@ -43,7 +45,7 @@ def fit_sigmoid(scores: Array, targets: Array, weights: Array) -> tuple[float, f
         softplus = np.maximum(np.log1p(odds), logits)  # the second where they were clipped
         return float(weights @ softplus) - a * pull - b * base_rate, odds
 
-    a, b = _USUAL_SLOPE * spread, _USUAL_SLOPE * mean
+    a, b = guess[0] * spread, guess[0] * mean + guess[1]
     value, odds = cross_entropy(a, b)
     if value > np.logaddexp(0, flat) - flat * base_rate:
         a, b = 0.0, flat

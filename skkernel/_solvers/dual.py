@@ -34,6 +34,9 @@ class DualProblem(NamedTuple):
         """The problem with its bounds multiplied, as by C or by weights."""
         return DualProblem(self.target, self.lower * factors, self.upper * factors)
 
+    def repeated(self, times: int) -> "DualProblem":
+        return DualProblem(*(field.repeat(times, axis=0) for field in self))
+
     def mean_width(self) -> float:
         return (self.upper.sum() - self.lower.sum()) / (self.target.size or 1)
 

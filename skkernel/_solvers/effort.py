@@ -1,4 +1,4 @@
-"""The account of each task's rounds and work, which decides when SMO gives up."""
+"""The account of each problem's rounds and work, which decides when SMO gives up."""
 
 import numpy as np
 
@@ -14,8 +14,8 @@ class Effort:
         self.max_rounds = np.array([stopping.max_iter for stopping in stoppings], float)
         self.rounds, self.work = np.zeros(len(stoppings), np.intp), np.zeros(len(stoppings))
 
-    def is_spent(self, task: int) -> bool:
-        return self.rounds[task] >= self.max_rounds[task] or self.work[task] >= self.max_work
+    def is_spent(self, number: int) -> bool:
+        return self.rounds[number] >= self.max_rounds[number] or self.work[number] >= self.max_work
 
     def report(self, violations: list[float]) -> None:
         for stopping, violation in zip(self.stoppings, violations, strict=True):

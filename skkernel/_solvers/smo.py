@@ -30,14 +30,14 @@ _NEGLIGIBLE = 1e-4
 
 
 class _Course:
-    """One task's way to its certificate."""
+    """One problem's way to its certificate."""
 
-    def __init__(self, task: int, effort: Effort) -> None:
-        self.task, self.effort, self.tol = task, effort, effort.stoppings[task].tol
+    def __init__(self, number: int, effort: Effort) -> None:
+        self.number, self.effort, self.tol = number, effort, effort.stoppings[number].tol
         self.goal, self.least_violation, self.fruitless_checks = self.tol, np.inf, 0
 
     def review(self, certificate: Certificate) -> Status | None:
-        """How the task ends, or None if it goes on."""
+        """How the solve ends, or None if it goes on."""
         effort, tol = self.effort, self.tol
         if certificate.holds(tol):
             return Status.CONVERGED
@@ -45,9 +45,9 @@ class _Course:
             self.least_violation = certificate.violation
         else:
             self.fruitless_checks += 1
-        if effort.rounds[self.task] >= effort.max_rounds[self.task]:
+        if effort.rounds[self.number] >= effort.max_rounds[self.number]:
             return Status.MAX_ITER
-        if effort.is_spent(self.task) or self.fruitless_checks > _MAX_FRUITLESS_CHECKS:
+        if effort.is_spent(self.number) or self.fruitless_checks > _MAX_FRUITLESS_CHECKS:
             return Status.STALLED
         if certificate.violation <= tol:
             # Only the gap is left, and it is about proportional to the violation.
@@ -79,13 +79,13 @@ class Smo:
         """Solve from `start`, or stall after work that would take `max_work` nanoseconds."""
         coef, residual, errors = start
         effort = Effort(stoppings, max_work)
-        courses = [_Course(task, effort) for task in range(len(coef))]
+        courses = [_Course(number, effort) for number in range(len(coef))]
         stack = self.stack_for(problem, min(course.tol for course in courses))
         solutions: dict[int, DualSolution] = {}
         while courses:
             goals, is_rough = np.full(len(coef), np.inf), stack is self.rough
             for course in courses:
-                goals[course.task] = course.goal * (0.8 if is_rough else 1.0)
+                goals[course.number] = course.goal * (0.8 if is_rough else 1.0)
             before, coef, residual = coef, coef.copy(), residual.copy()
             self._rounds_on(stack).run(problem, coef, residual, goals, effort)
             errors = errors + stack.product_error(coef - before)
@@ -94,15 +94,15 @@ class Smo:
 
             certificates = certify_each(problem, coef, residual)
             for course in courses:
-                task, certificate = course.task, certificates[course.task]
+                number, certificate = course.number, certificates[course.number]
                 if status := course.review(certificate):
-                    n_iter = max(int(effort.rounds[task]), int(certificate.objective != 0))
-                    point = coef[task], residual[task], errors[task]
-                    solutions[task] = DualSolution(*point, certificate, status, n_iter, "smo")
+                    n_iter = max(int(effort.rounds[number]), int(certificate.objective != 0))
+                    point = coef[number], residual[number], errors[number]
+                    solutions[number] = DualSolution(*point, certificate, status, n_iter, "smo")
                 elif course.fruitless_checks:
                     stack = self.exact
-            courses = [course for course in courses if course.task not in solutions]
-        return [solutions[task] for task in range(len(coef))]
+            courses = [course for course in courses if course.number not in solutions]
+        return [solutions[number] for number in range(len(coef))]
 
     def _rounds_on(self, stack: MatrixStack) -> Rounds | CachedRounds:
         if stack not in self._rounds:
@@ -119,23 +119,23 @@ class Smo:
         coef: Array,
         residual: Array,
         errors: Array,
-        tasks: Array,
+        suspect: Array,
         screen: bool,
     ) -> None:
-        """Make the residuals of the masked `tasks` exact; with `screen`, where that matters."""
+        """Make the residuals of the `suspect` problems exact; with `screen`, where that matters."""
         if screen:
-            in_doubt = _in_doubt(problem, coef, residual, errors[:, None]) & tasks[:, None]
+            in_doubt = _in_doubt(problem, coef, residual, errors[:, None]) & suspect[:, None]
             exact = problem.target - self.exact.apply(coef, in_doubt)
             found = np.abs(exact - residual).max(axis=1, where=in_doubt, initial=0.0)
             np.copyto(residual, exact, where=in_doubt)
             # The rows recomputed also test the bound that spared the others.
-            tasks = tasks & ~(found < errors / 4)
-        if tasks.any():
-            everywhere = np.broadcast_to(tasks[:, None], coef.shape)
+            suspect = suspect & ~(found < errors / 4)
+        if suspect.any():
+            everywhere = np.broadcast_to(suspect[:, None], coef.shape)
             np.copyto(
                 residual, problem.target - self.exact.apply(coef, everywhere), where=everywhere
             )
-            errors[tasks] = 0.0
+            errors[suspect] = 0.0
 
 
 def _in_doubt(problem: DualProblem, coef: Array, residual: Array, error: Array) -> Array:

@@ -14,7 +14,7 @@ _ROUNDING = 1e-14
 
 
 class Start(NamedTuple):
-    """For each task: a feasible point, its residual, and a bound on the error in that."""
+    """For each problem: a feasible point, its residual, and a bound on the error in that."""
 
     coef: Array
     residual: Array
@@ -25,12 +25,15 @@ class Start(NamedTuple):
         fields = zip(*((done.coef, done.residual, done.error) for done in solutions), strict=True)
         return cls(*map(np.array, fields))
 
-    def where(self, tasks: Array, other: "Start") -> "Start":
-        """This start for the masked `tasks`, and `other` for the rest."""
+    def repeated(self, times: int) -> "Start":
+        return Start(*(field.repeat(times, axis=0) for field in self))
+
+    def where(self, mask: Array, other: "Start") -> "Start":
+        """This start for the problems in `mask`, and `other` for the rest."""
         return Start(
-            np.where(tasks[:, None], self.coef, other.coef),
-            np.where(tasks[:, None], self.residual, other.residual),
-            np.where(tasks, self.errors, other.errors),
+            np.where(mask[:, None], self.coef, other.coef),
+            np.where(mask[:, None], self.residual, other.residual),
+            np.where(mask, self.errors, other.errors),
         )
 
     def objectives(self, problem: DualProblem) -> Array:

@@ -43,31 +43,36 @@ class DualSolver:
     def solve(
         self, batch: DualProblem, start: Start, stoppings: list[Stopping]
     ) -> list[DualSolution]:
-        tasks = range(len(batch.target))
+        numbers = range(len(batch.target))
         if self.method == "cvxopt":
-            return [_solve_qp(self.stack.matrix(t), batch.subset(t), stoppings[t]) for t in tasks]
+            return [
+                _solve_qp(self._matrix(p, batch), batch.subset(p), stoppings[p]) for p in numbers
+            ]
         start = improve_start(self.stack, batch, start, stoppings[0].tol, self.budget)
         solutions = self.smo.solve(batch, start, stoppings, self.patience)
-        for task in tasks:
-            if self.hands_over and solutions[task].status is Status.STALLED:
-                solutions[task] = self._hand_over(task, batch, solutions[task], stoppings[task])
+        for p in numbers:
+            if self.hands_over and solutions[p].status is Status.STALLED:
+                solutions[p] = self._hand_over(p, batch, solutions[p], stoppings[p])
         return solutions
 
+    def _matrix(self, number: int, batch: DualProblem) -> KernelMatrix:
+        return self.stack.matrix(number * self.stack.n_tasks // len(batch.target))
+
     def _hand_over(
-        self, task: int, batch: DualProblem, stalled: DualSolution, stopping: Stopping
+        self, number: int, batch: DualProblem, stalled: DualSolution, stopping: Stopping
     ) -> DualSolution:
         """To cvxopt, and back to SMO if that fails too."""
-        kernel, attempts = self.stack.matrix(task), [stalled]
+        kernel, attempts = self._matrix(number, batch), [stalled]
         try:
-            attempts.append(_solve_qp(kernel, batch.subset(task), _after(attempts, stopping)))
+            attempts.append(_solve_qp(kernel, batch.subset(number), _after(attempts, stopping)))
             patience = min(10 * self.qp_cost, self.stall)
         except IndefiniteKernelError:
             patience = self.stall
         if attempts[-1].status is Status.STALLED:
             best = max(attempts, key=lambda attempt: attempt.certificate.objective)
             smo = Smo(SingleMatrix(kernel), None, self.smo.shrinking, self.budget)
-            attempts += (self.smo if len(batch.target) == 1 else smo).solve(
-                batch.subset(slice(task, task + 1)),
+            attempts += (self.smo if self.stack.n_tasks == 1 else smo).solve(
+                batch.subset(slice(number, number + 1)),
                 Start.at([best]),
                 [_after(attempts, stopping)],
                 patience,
@@ -80,22 +85,22 @@ class DualSolver:
         """Solve on until errors are small beside the scores, which a small C squeezes."""
         start, blunt = Start.at(solutions), {}
         spreads = np.ptp(batch.target - start.residual, axis=1) if self.stack.size else [0.0]
-        for task, (done, stopping) in enumerate(zip(solutions, stoppings, strict=True)):
-            tol = max(stopping.tol * min(spreads[task], 1.0), 1e-12)
+        for p, (done, stopping) in enumerate(zip(solutions, stoppings, strict=True)):
+            tol = max(stopping.tol * min(spreads[p], 1.0), 1e-12)
             can_go_on = done.status is Status.CONVERGED and done.n_iter < stopping.max_iter
-            if can_go_on and (done.certificate.violation > tol or done.error > spreads[task] / 10):
-                blunt[task] = replace(_after([done], stopping), tol=tol)
+            if can_go_on and (done.certificate.violation > tol or done.error > spreads[p] / 10):
+                blunt[p] = replace(_after([done], stopping), tol=tol)
         if not blunt:
             return solutions
         if self.smo.rough:
             start = Start(start.coef, batch.target - self.stack.apply(start.coef), 0 * start.errors)
-        rest = [blunt.get(t, replace(stopping, max_iter=1)) for t, stopping in enumerate(stoppings)]
+        rest = [blunt.get(p, replace(stopping, max_iter=1)) for p, stopping in enumerate(stoppings)]
         sharper = self.solve(batch, start, rest)
         return [
             replace(new, n_iter=old.n_iter + new.n_iter)
-            if task in blunt and new.status is Status.CONVERGED
+            if p in blunt and new.status is Status.CONVERGED
             else old
-            for task, (old, new) in enumerate(zip(solutions, sharper, strict=True))
+            for p, (old, new) in enumerate(zip(solutions, sharper, strict=True))
         ]
 
 
