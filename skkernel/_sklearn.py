@@ -1,6 +1,8 @@
 """The one file that imports private or experimental parts of scikit-learn."""
 
 import sklearn
+from sklearn.metrics._scorer import _PassthroughScorer as PassthroughScorer
+from sklearn.metrics._scorer import _Scorer as MetricScorer
 from sklearn.model_selection._validation import _fit_and_score as fit_and_score
 from sklearn.model_selection._validation import _insert_error_scores as insert_error_scores
 from sklearn.model_selection._validation import _score as score
@@ -30,7 +32,9 @@ else:
 __all__ = [
     "CallbackSupportMixin",
     "Interval",
+    "MetricScorer",
     "Options",
+    "PassthroughScorer",
     "StrOptions",
     "attach_unique",
     "cached_unique",

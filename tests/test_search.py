@@ -259,6 +259,30 @@ def test_preprocessing_is_fitted_once_a_fold_and_setting_on_training_rows(svc, n
     }
 
 
+@pytest.mark.parametrize("scoring", [None, "f1_macro", ["accuracy", "f1_macro"]])
+def test_rows_are_transformed_once_for_standard_scorers(svc, scoring):
+    sizes = []
+
+    class Spy(StandardScaler):
+        def transform(self, X):
+            sizes.append(len(X))
+            return super().transform(X)
+
+    pipeline, grid = after(Spy(), svc), STEP_GRID | {"model__gamma": [0.1, 1]}
+    options = {"scoring": scoring, "cv": 3, "refit": False}
+    KernelGridSearchCV(pipeline, grid, **options).fit(X + 5, y)
+    assert Counter(sizes) == {60: 3, 30: 3}
+    assert_same_search(pipeline, grid, X + 5, return_train_score=True, **options)
+
+
+def test_a_scorer_of_ones_own_sees_the_whole_pipeline(svc):
+    def mean_shift(pipeline, X, y):
+        return (X - pipeline["step"].mean_).mean()
+
+    scoring = {"shift": mean_shift, "accuracy": "accuracy"}
+    assert_same_search(after(StandardScaler(), svc), STEP_GRID, X + 5, scoring=scoring, refit=False)
+
+
 def test_kernel_values_are_shared_along_the_path(model):
     def values_computed(search):
         sizes = []

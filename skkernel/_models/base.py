@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar
 
@@ -65,6 +66,12 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
     warm_start: bool
     verbose: int
     random_state: int | np.random.RandomState | None
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        # Every clone, `set_params` and fit would inspect the signature anew.
+        return super()._get_param_names()
 
     def fit(self: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
         """Fit the model.

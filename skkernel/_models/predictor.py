@@ -100,17 +100,19 @@ class Predictor:
         n_rows = X.shape[0]
         if n_rows <= 16:
             return finish(self.scores(X))
-        result = self.blank(n_rows, finish)
         repays = (n_rows - _SCREEN_ROWS) * len(self.support) > _SCREEN_VALUES
         screen = self._screen if repays and isinstance(finish, Vote) else None
 
-        def fill(part: slice) -> None:
+        def of_rows(part: slice) -> Array:
             if screen:
-                result[part] = self._labels(X[part], cast(Vote, finish), screen)
-            else:
-                result[part] = finish(self.scores(X[part]))
+                return self._labels(X[part], cast(Vote, finish), screen)
+            return finish(self.scores(X[part]))
 
-        parallel_map(fill, *self._chunks(X))
+        parts, cost = self._chunks(X)
+        if len(parts) == 1:
+            return np.ascontiguousarray(of_rows(parts[0]))
+        result = self.blank(n_rows, finish)
+        parallel_map(lambda part: np.copyto(result[part], of_rows(part)), parts, cost)
         return result
 
     def _chunks(self, X: Rows) -> tuple[list[slice], float]:

@@ -48,7 +48,7 @@ def path_predictor(trainer: Trainer, coefs: Sequence[Array], intercepts: Array) 
         models = zip(zip(*coefs, strict=True), intercepts, strict=True)
         return stacked([svm_predictor(_function_attributes(trainer, *model)) for model in models])
     slots = _in_slots(trainer, coefs)
-    rows = slots.any(axis=(0, 1)).nonzero()[0]
+    rows = np.flatnonzero(slots.any(axis=(0, 1)))
     support, sizes = (
         design.data.firsts[rows],
         np.bincount(design.strata[rows], None, len(design.classes)),

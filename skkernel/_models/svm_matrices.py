@@ -22,7 +22,9 @@ _TASK_COST = 3e6
 _SHORT_ROW = 6000
 # The kernel values of a batch: enough to share its calls, and few enough to stay in the
 # processor's cache. Within those limits, there are enough batches to share among threads.
-_MIN_BATCH_VALUES, _MAX_BATCH_VALUES, _MIN_BATCHES = 2e6, 2e7, 7
+_MIN_BATCH_VALUES, _MAX_BATCH_VALUES, _MIN_BATCHES = 2e6, 2e7, 3.8
+# Values that serve many solves repay smaller batches. Threads need long calls all the same.
+_REUSED_VALUES_PER_THREAD = 3e6
 # A long row goes out to memory and comes back, which costs about this much for a value.
 _CACHING_COST = 3.5
 
@@ -64,10 +66,13 @@ class TaskMatrices:
             and 0 < 12 * size**2 <= self.budget
         )
 
-    def batches(self, sizes: list[int]) -> list[list[int]]:
+    def batches(self, sizes: list[int], n_threads: int) -> list[list[int]]:
         """The tasks' numbers, the largest first so that no thread ends on a long one."""
         share = sum(size**2 for size in sizes) / _MIN_BATCHES
-        most = min(_MAX_BATCH_VALUES / max(self.whole.cost, 1.0), self.budget / 12)
+        most = _MAX_BATCH_VALUES
+        if self.n_solves > 1:
+            most = min(most, n_threads * _REUSED_VALUES_PER_THREAD)
+        most = min(most / max(self.whole.cost, 1.0), self.budget / 12)
         limit = min(max(share, _MIN_BATCH_VALUES), most)
         order, batches = sorted(range(len(sizes)), key=lambda number: -sizes[number]), []
         while order:

@@ -52,7 +52,8 @@ class Trainer:
         model, n_tasks = self.design.model, len(self.tasks)
         may_thread = n_tasks > 1 and not callable(model.kernel) and model.solver != "cvxopt"
         with thread_team() as team, Progress(model, n_tasks * self.n_solves) as progress:
-            budget = self.design.budget // (team.size if may_thread else 1)
+            n_threads = team.size if may_thread else 1
+            budget = self.design.budget // n_threads
             matrices = TaskMatrices(self.matrix, self.n_solves, budget)
 
             def solve_batch(numbers: list[int]) -> list[tuple[int, tuple[Solved, ...]]]:
@@ -64,7 +65,7 @@ class Trainer:
                 solved = path.follow(batch.problem, strengths, self._warm_guess(numbers, batch))
                 return list(zip(numbers, zip(*solved, strict=True), strict=True))
 
-            batches = matrices.batches(self.sizes)
+            batches = matrices.batches(self.sizes, n_threads)
             row_cost = len(batches[0]) * max(self.sizes) * self.matrix.cost
             cost = np.inf if may_thread and row_cost > _THREADED_ROW_COST else 0
             paths = dict(chain(*parallel_map(solve_batch, batches, cost)))

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
 from skkernel._models.base import fit_together
 from skkernel._search.plan import Family, Path, configured, last_step
-from skkernel._search.scoring import score_together
+from skkernel._search.scoring import score_together, sees_only_predictions
 from skkernel._sklearn import check_method_params, fit_and_score, safe_split, score
 
 #: One entry of the list that `GridSearchCV` turns into `cv_results_`.
@@ -37,8 +38,8 @@ class Prepared(NamedTuple):
     X: Any
     y: Any
     metadata: dict
-    #: The rows to be scored: the test rows, then perhaps the training rows.
-    scored: list[Any]
+    #: The rows of each side that is scored.
+    scored: dict[str, Any]
     seconds: float
 
 
@@ -71,14 +72,21 @@ class Split:
     def example(self) -> Any:
         return configured(self.study.estimator, next(iter(self.family.paths[0].values())))
 
-    def sides(self, estimator: Any) -> dict[str, tuple[Any, Any, dict]]:
-        """The rows, labels and scoring metadata of each side that is scored."""
-        study, sides = self.study, {}
-        for name, rows in {"test": self.test, "train": self.train}.items():
-            if name == "test" or study.return_train_score:
-                metadata = check_method_params(study.X, study.score_params, rows)
-                sides[name] = (*safe_split(estimator, study.X, study.y, rows, self.train), metadata)
-        return sides
+    def sides(self) -> dict[str, Any]:
+        """The row numbers of each side that is scored."""
+        return {"test": self.test} | (
+            {"train": self.train} if self.study.return_train_score else {}
+        )
+
+    def features(self, estimator: Any, rows: Any) -> Any:
+        """A new copy each time, because preprocessing may overwrite its input."""
+        return safe_split(estimator, self.study.X, None, rows, self.train)[0]
+
+    def score(self, estimator: Any, X: Any, rows: Any) -> Any:
+        study = self.study
+        y = _safe_indexing(study.y, rows)
+        metadata = check_method_params(study.X, study.score_params, rows)
+        return score(estimator, X, y, study.scorer, metadata, study.error_score)
 
     def prepare(self) -> Prepared | Exception:
         """Fit the preprocessing on the training rows alone."""
@@ -86,7 +94,7 @@ class Split:
         try:
             X, y = safe_split(estimator, study.X, study.y, self.train)
             metadata = check_method_params(study.X, study.fit_params, self.train)
-            scored = [side[0] for side in self.sides(estimator).values()]
+            scored = {side: self.features(estimator, rows) for side, rows in self.sides().items()}
             steps = []
             if self.family.has_preprocessing:
                 recorder = _Recorder(last_step(estimator))
@@ -98,7 +106,7 @@ class Split:
                 X, y, metadata = recorder.received_
                 for _, step in steps:
                     if step is not None and step != "passthrough":
-                        scored = [step.transform(rows) for rows in scored]
+                        scored = {side: step.transform(rows) for side, rows in scored.items()}
         except Exception as error:
             return error
         return Prepared(steps, X, y, metadata, scored, time.perf_counter() - started)
@@ -133,14 +141,14 @@ def _evaluate_together(split: Split, prepared: Prepared, path: Path) -> list[Out
     try:
         fit_together(models, prepared.X, prepared.y, **prepared.metadata)
         fitted = time.perf_counter()
-        for rows in prepared.scored:
+        for rows in prepared.scored.values():
             score_together(models, rows)
     except Exception:
         return None
     fit_time = prepared.seconds / split.family.n_candidates + (fitted - started) / len(path)
     shared_score_time = (time.perf_counter() - fitted) / len(path)
 
-    outcomes = []
+    outcomes, skips_preprocessing = [], sees_only_predictions(study.scorer, study.score_params)
     for estimator, model in zip(estimators, models, strict=True):
         whole = (
             _ending_in(estimator, prepared.steps, model)
@@ -149,10 +157,11 @@ def _evaluate_together(split: Split, prepared: Prepared, path: Path) -> list[Out
         )
         outcome: Outcome = {"fit_error": None, "fit_time": fit_time}
         started = time.perf_counter()
-        # Cut anew each time, because preprocessing may overwrite its input.
-        for name, (X, y, metadata) in split.sides(estimator).items():
-            outcome[f"{name}_scores"] = score(
-                whole, X, y, study.scorer, metadata, study.error_score
+        for side, rows in split.sides().items():
+            outcome[f"{side}_scores"] = (
+                split.score(model, prepared.scored[side], rows)
+                if skips_preprocessing
+                else split.score(whole, split.features(estimator, rows), rows)
             )
             outcome.setdefault("score_time", shared_score_time + time.perf_counter() - started)
         outcomes.append(outcome)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from skkernel._models.base import KernelModel
 from skkernel._models.predictor import Finish, Predictor, stacked
 from skkernel._runtime.memory import cache_budget
 from skkernel._runtime.threads import slices
+from skkernel._sklearn import MetricScorer, PassthroughScorer
 
 
 @dataclass
@@ -42,6 +44,14 @@ def score_together(models: Sequence[KernelModel], X: Rows) -> None:
     for model, predictor, own in zip(models, predictors, scores, strict=True):
         fields = {name: getattr(predictor, name) for name in Predictor.__dataclass_fields__}
         model._predictor = _Primed(**fields, known=[*getattr(predictor, "known", ()), (X, own)])
+
+
+def sees_only_predictions(scorer: Any, metadata: dict) -> bool:
+    """Whether `scorer` finds the same in a pipeline as in its last step on transformed rows."""
+    if type(scorer) is PassthroughScorer:
+        return not metadata  # which the pipeline would route
+    scorers = getattr(scorer, "_scorers", {"score": scorer})
+    return all(type(one) is MetricScorer for one in scorers.values())
 
 
 def _same(known: Rows, X: Rows) -> bool:
