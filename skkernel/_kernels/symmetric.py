@@ -7,11 +7,15 @@ import numpy as np
 from skkernel._kernels.kernel import Kernel
 from skkernel._kernels.linalg import unit_scaled
 from skkernel._kernels.points import Array, Rows
+from skkernel._runtime.memory import MEGABYTE, prefetch
 from skkernel._runtime.threads import check_cancelled, parallel_map, slices, thread_team
 
 LARGEST_SIDE = 512
 # Added to float32 values, because arithmetic on subnormal ones is slow.
 _SMALLEST = 1e-26
+# Bytes of tiles: what leaves the processor's cache between two products, and what is fetched
+# back in one call.
+_COLD_STORAGE, _PREFETCHED = 8 * MEGABYTE, 2 * MEGABYTE
 
 
 class SymmetricProduct:
@@ -62,6 +66,10 @@ class SymmetricProduct:
                 tile = self.kernel.tile(left, self.chunks[i])
                 if number < len(self.storage):
                     self._keep(number, tile)
+            elif self.storage.nbytes > _COLD_STORAGE:
+                ahead = _PREFETCHED // self.storage.strides[0]
+                if i % ahead == 0:
+                    prefetch(self.storage[number : number + min(ahead, j + 1 - i)])
             np.dot(tile.T, own_coef, out=to_others[other])
             if i < j:
                 np.dot(tile, coef[other], out=to_own[i])

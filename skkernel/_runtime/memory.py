@@ -60,6 +60,14 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
 
 
+def prefetch(values: np.ndarray) -> None:
+    """Bring contiguous floats into the processor's cache, by reading them in order.
+
+    BLAS reads the wide side of a thin product in strides, and would wait for each line.
+    """
+    np.bitwise_or.reduce(values.view(np.uint32), axis=None)
+
+
 class Workspace(threading.local):
     """Memory that each thread uses again and again, so that the system clears it only once."""
 
