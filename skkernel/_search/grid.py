@@ -22,8 +22,6 @@ from skkernel._sklearn import (
     with_callbacks,
 )
 
-# With fewer jobs than this for each worker, the last ones leave workers idle.
-_JOBS_PER_WORKER = 4
 _MAX_VALUES_SENT = 2**23
 
 
@@ -129,8 +127,10 @@ class KernelGridSearchCV(Stored, GridSearchCV):
                 **_transport(study.X, sum(len(job.family.paths) for job in jobs)),
             ) as parallel,
         ):
-            if 1 < effective_n_jobs(self.n_jobs) > len(jobs) / _JOBS_PER_WORKER:
-                jobs = _one_path_each(jobs, parallel)
+            if (n_workers := effective_n_jobs(self.n_jobs)) > 1:
+                # Each job costs a copy of the data, but long ones at the end leave workers idle.
+                last_wave = (len(jobs) - 1) // n_workers * n_workers
+                jobs[last_wave:] = _one_path_each(jobs[last_wave:], parallel)
             for results in parallel(delayed(evaluate)(job) for job in jobs):
                 outcomes |= results
                 progress.finish(len(results))

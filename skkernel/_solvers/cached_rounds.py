@@ -139,7 +139,7 @@ def _advance_all(
                 if not state["n_moved"] or rounds[p] >= max_rounds[p] or work[p] >= max_work:
                     state["goal"] = np.inf
             state["violation"], state["n_chosen"], state["n_active"], _ = choose_rows(
-                *box, state["goal"], rounds[p], state["n_moved"], True, growth, urgency, rows
+                *box, state["goal"], rounds[p] + 1, state["n_moved"], True, growth, urgency, rows
             )
             if not state["n_chosen"]:
                 state["goal"] = np.inf
