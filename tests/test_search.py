@@ -1,5 +1,6 @@
 """`KernelGridSearchCV` gives what `GridSearchCV` gives, and repeats less work."""
 
+import os
 import pickle
 from collections import Counter
 
@@ -230,6 +231,14 @@ def test_jobs_in_parallel(svc, backend, verbose):
     with joblib.parallel_config(backend):
         pipeline = after(StandardScaler(), svc)
         assert_same_search(pipeline, grid, n_jobs=2, verbose=verbose)
+
+
+def test_searches_of_both_kinds_keep_the_same_workers(svc):
+    workers = set()
+    for search in (GridSearchCV, KernelGridSearchCV):
+        fitted = search(svc, GRID, scoring=lambda *_: os.getpid(), n_jobs=2, refit=False).fit(X, y)
+        workers.update(*(fitted.cv_results_[f"split{k}_test_score"] for k in range(5)))
+    assert len(workers) <= 2
 
 
 def test_jobs_in_another_order_fill_the_same_table(svc):

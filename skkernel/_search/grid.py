@@ -1,10 +1,12 @@
 """The search estimator: `GridSearchCV` with another way of evaluating candidates."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, wrap_non_picklable_objects
 from joblib.parallel import get_active_backend
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
@@ -21,6 +23,8 @@ from skkernel._sklearn import (
     report_fit_failures,
     with_callbacks,
 )
+
+Send = Callable[[Split], Split]
 
 _MAX_VALUES_SENT = 2**23
 
@@ -116,6 +120,7 @@ class KernelGridSearchCV(Stored, GridSearchCV):
             for family in plan(study.estimator, candidates)
             for number, split in enumerate(splits)
         ]
+        send = _transport(study.X, sum(len(job.family.paths) for job in jobs))
         outcomes: dict[tuple[int, int], Outcome] = {}
         with (
             Progress(self, len(candidates) * len(splits)) as progress,
@@ -124,14 +129,13 @@ class KernelGridSearchCV(Stored, GridSearchCV):
                 pre_dispatch=self.pre_dispatch,
                 batch_size=1,  # a batch of jobs at the end leaves the other workers idle
                 return_as="generator" if progress.is_shown and _streams() else "list",
-                **_transport(study.X, sum(len(job.family.paths) for job in jobs)),
             ) as parallel,
         ):
             if (n_workers := effective_n_jobs(self.n_jobs)) > 1:
                 # Each job costs a copy of the data, but long ones at the end leave workers idle.
                 last_wave = (len(jobs) - 1) // n_workers * n_workers
-                jobs[last_wave:] = _one_path_each(jobs[last_wave:], parallel)
-            for results in parallel(delayed(evaluate)(job) for job in jobs):
+                jobs[last_wave:] = _one_path_each(jobs[last_wave:], parallel, send)
+            for results in parallel(delayed(evaluate)(send(job)) for job in jobs):
                 outcomes |= results
                 progress.finish(len(results))
         return [outcomes[key] for key in sorted(outcomes)]
@@ -142,23 +146,23 @@ def _streams() -> bool:
     return get_active_backend()[0].supports_return_generator
 
 
-def _transport(X: Any, n_sendings: int) -> dict[str, Any]:
-    """joblib's options for getting `X` to the workers.
+def _transport(X: Any, n_sendings: int) -> Send:
+    """How jobs get to the workers: with small data inside, and not in joblib's memory maps.
 
-    Clearing its memory maps away usually makes it sleep for 0.1 s, which is longer
-    than it takes to send small data with every job.
+    Clearing those away usually makes it sleep for 0.1 s. Its `max_nbytes` would avoid them
+    too, but it replaces its workers whenever that changes, which takes seconds.
     """
-    is_small = n_sendings * getattr(X, "size", np.inf) < _MAX_VALUES_SENT
-    return {"max_nbytes": None} if is_small else {}
+    if n_sendings * getattr(X, "size", np.inf) < _MAX_VALUES_SENT:
+        return partial(wrap_non_picklable_objects, keep_wrapper=False)
+    return lambda job: job
 
 
-def _one_path_each(jobs: list[Split], parallel: Parallel) -> list[Split]:
+def _one_path_each(jobs: list[Split], parallel: Parallel, send: Send) -> list[Split]:
     """Smaller jobs. Preprocessing is fitted first, so that it is still fitted once."""
     shared = [job for job in jobs if job.family.has_preprocessing and len(job.family.paths) > 1]
     if shared:
-        for job, prepared in zip(
-            shared, list(parallel(delayed(Split.prepare)(job) for job in shared)), strict=True
-        ):
+        results = list(parallel(delayed(Split.prepare)(send(job)) for job in shared))
+        for job, prepared in zip(shared, results, strict=True):
             job.prepared = prepared
     smaller = [job.only(path) for job in jobs for path in job.family.paths]
     # Narrow kernels have the most support vectors, and the longest jobs should not be last.
