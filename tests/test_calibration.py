@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import assert_same_outputs, make_problem, outputs
+from scipy.optimize import minimize_scalar
 from scipy.special import expit, softmax
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
@@ -116,6 +117,34 @@ def test_temperature_minimises_the_log_loss():
     scores = CalibratedSVC(cv="in_sample").fit(X, y).decision_function(X)
     losses = [log_loss(y, softmax(scores * f, axis=1)) for f in (0.99, 1, 1.01)]
     assert np.argmin(losses) == 1
+
+
+@pytest.mark.parametrize(
+    ("kernel", "options"),
+    [("rbf", {}), ("rbf", {"cache_size": 0.01}), ("rbf", {"solver": "cvxopt"}), ("linear", {})],
+    ids=str,
+)
+def test_many_folds_of_many_pairs_match_separate_fits(kernel, options):
+    X, y = make_problem(150, 4)
+    splits, parameters = list(KFold(13).split(X)), {"C": 3, "kernel": kernel, "tol": 1e-9}
+    model = CalibratedSVC(cv=splits, gamma=0.3, **parameters, **options).fit(X, y)
+
+    svc = SVC(gamma=0.3, decision_function_shape="ovo", **parameters)
+    full, scores = svc.fit(X, y).decision_function(X), np.empty((len(y), 6))
+    pairs = list(combinations(range(4), 2))
+    in_pair = np.transpose([np.isin(y, pair) for pair in pairs])
+    for train, test in splits:
+        fold = svc.fit(X[train], y[train]).decision_function(X)
+        scores[test] = fold[test] + (full - fold)[train].mean(axis=0, where=in_pair[train])
+    for sigmoid, (first, _), rows, own in zip(
+        sigmoids(model), pairs, in_pair.T, scores.T, strict=True
+    ):
+        wins = y[rows] == first
+        assert_allclose(sigmoid, platt(own[rows], wins, np.bincount(wins)), atol=1e-3)
+
+    log_p = np.log(couple((model.calibration_slope_ * scores + model.calibration_intercept_).T, 4))
+    best = minimize_scalar(lambda t: log_loss(y, softmax(log_p.T / t, axis=1)), bounds=(0.4, 3))
+    assert_allclose(model.temperature_, best.x, atol=1e-4)
 
 
 def test_class_weights_leave_the_frequencies_true():
