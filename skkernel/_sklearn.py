@@ -9,6 +9,7 @@ from sklearn.model_selection._validation import _score as score
 from sklearn.model_selection._validation import (
     _warn_or_raise_about_fit_failures as report_fit_failures,
 )
+from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils._unique import attach_unique, cached_unique
 from sklearn.utils.fixes import parse_version
@@ -43,6 +44,7 @@ __all__ = [
     "fit_and_score",
     "insert_error_scores",
     "report_fit_failures",
+    "safe_indexing",
     "safe_split",
     "score",
     "with_callbacks",

@@ -127,7 +127,8 @@ class CalibratedSVC(ProbabilisticModel):
     def _fit_path(
         self, strengths: list[float], X: Any, y: Any, **metadata: Any
     ) -> list[Attributes]:
-        from skkernel._models.out_of_fold import Calibrator, fold_weights
+        from skkernel._models.folds import fold_weights
+        from skkernel._models.out_of_fold import Calibrator
         from skkernel._models.svm_attributes import svm_attributes
         from skkernel._models.svm_tasks import classification_tasks
         from skkernel._models.svm_training import Trainer

@@ -6,16 +6,13 @@ the kernel values, starts from the full solution, and its residuals are the scor
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold, check_cv
-from sklearn.utils import column_or_1d
 
 from skkernel._kernels.points import Array
 from skkernel._models.base import Attributes
-from skkernel._models.design import Design
+from skkernel._models.folds import Fold
 from skkernel._models.svm_attributes import path_predictor
 from skkernel._models.svm_tasks import Batch
 from skkernel._models.svm_training import Sequel, Solve, Trainer
@@ -30,53 +27,12 @@ from skkernel._solvers.dual import DualProblem, DualSolution
 from skkernel._solvers.start import Start
 
 
-class Fold(NamedTuple):
-    #: The share of each distinct row's weight that trains, and its weight as a test.
-    train: Array
-    test: Array
-
-
 class Sigmoid(NamedTuple):
     slope: float
     intercept: float
     #: The SVMs that gave the scores, one for each fold.
     fold_coefs: Array
     fold_intercepts: Array
-
-
-def fold_weights(cv: Any, design: Design, y: Any, groups: Any) -> list[Fold]:
-    """The folds that `cv` stands for. In-sample calibration has none."""
-    data = design.data
-    if isinstance(cv, str):
-        return []
-    cv = 5 if cv is None else cv
-    if isinstance(cv, Integral) and groups is None:
-        numbers = _deal(design, int(cv))
-        folds = [Fold(1.0 * (numbers != k), data.weights * (numbers == k)) for k in range(cv)]
-    else:
-        if isinstance(cv, Integral):
-            cv = StratifiedGroupKFold(min(int(cv), len(np.unique(groups))))
-        y = column_or_1d(y)
-        folds = [
-            Fold(data.weights_within(train) / data.weights, data.weights_within(test))
-            for train, test in check_cv(cv, y, classifier=True).split(data.X, y, groups)
-        ]
-    folds = [fold for fold in folds if fold.test.any()]
-    if not folds:
-        raise ValueError("The splits in cv hold out no row with a positive weight.")
-    return folds
-
-
-def _deal(design: Design, n_folds: int) -> Array:
-    """A fold for each distinct row, from its features and never from a label's name."""
-    labels, points = design.data.targets, np.unique(design.data.points, return_inverse=True)[1]
-    firsts = np.searchsorted(labels, labels)
-    # Each class is dealt in turn, from a fold that its first row picks.
-    numbers = (np.arange(len(labels)) - firsts + points[firsts]) % n_folds
-    # Equal features with different labels follow one of their rows, in no fixed way.
-    lowest = np.full(points.max() + 1, n_folds)
-    np.minimum.at(lowest, points, (numbers + points) % n_folds)
-    return (lowest[points] - points) % n_folds
 
 
 class _HeldOut(NamedTuple):
@@ -123,11 +79,8 @@ class _FoldGroup:
         coef, residual = (field.reshape(self.means.shape) for field in self.last[:2])
         # A fold's own intercept swamps its scores where C is small. Its mean on
         # its training rows is matched to the full model's instead.
-        return (
-            coef,
-            residual,
-            np.einsum("tfi,tfi->tf", self.means, residual - full.residual[:, None]),
-        )
+        shifts = np.einsum("tfi,tfi->tf", self.means, residual - full.residual[:, None])
+        return coef, residual, shifts
 
 
 class _BatchCalibrator:
@@ -149,7 +102,8 @@ class _BatchCalibrator:
         # Where C no longer moves a pair much, each fold is nearer to its own last solution.
         settled = np.abs(full.coef - self.coef).sum(axis=1) < np.abs(full.coef).sum(axis=1) / 2
         parts = [group.solve(problem, full, settled, solve) for group in self.groups]
-        parts = parts or [(full.coef[:, None], full.residual[:, None], np.zeros((len(settled), 1)))]
+        if not parts:  # in-sample: the full model is the one fold
+            parts = [(full.coef[:, None], full.residual[:, None], np.zeros((len(solutions), 1)))]
         coef, residual, intercepts = map(np.hstack, zip(*parts, strict=True))
         intercepts += [[solution.certificate.intercept] for solution in solutions]
         scores = problem.target[:, None] - residual + intercepts[..., None]

@@ -49,10 +49,8 @@ def path_predictor(trainer: Trainer, coefs: Sequence[Array], intercepts: Array) 
         return stacked([svm_predictor(_function_attributes(trainer, *model)) for model in models])
     slots = _in_slots(trainer, coefs)
     rows = np.flatnonzero(slots.any(axis=(0, 1)))
-    support, sizes = (
-        design.data.firsts[rows],
-        np.bincount(design.strata[rows], None, len(design.classes)),
-    )
+    support = design.data.firsts[rows]
+    sizes = np.bincount(design.strata[rows], minlength=len(design.classes))
     X = kernel_attributes(design.parameters, design.user_rows(support), support)["support_vectors_"]
     return Predictor(design.parameters, X, support, slots.take(rows, axis=2), intercepts, sizes)
 

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
 from skkernel._models.base import fit_together
 from skkernel._search.plan import Family, Path, configured, last_step
 from skkernel._search.scoring import score_together, sees_only_predictions
-from skkernel._sklearn import check_method_params, fit_and_score, safe_split, score
+from skkernel._sklearn import check_method_params, fit_and_score, safe_indexing, safe_split, score
 
 #: One entry of the list that `GridSearchCV` turns into `cv_results_`.
 Outcome = dict[str, Any]
@@ -84,7 +83,7 @@ class Split:
 
     def score(self, estimator: Any, X: Any, rows: Any) -> Any:
         study = self.study
-        y = _safe_indexing(study.y, rows)
+        y = safe_indexing(study.y, rows)
         metadata = check_method_params(study.X, study.score_params, rows)
         return score(estimator, X, y, study.scorer, metadata, study.error_score)
 
