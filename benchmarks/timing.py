@@ -34,13 +34,18 @@ class Result:
 
 
 def trial(
-    model: Any, problem: Problem, *metrics: Metric, predict: str | None = None, limit: int = 0
+    model: Any,
+    problem: Problem,
+    *metrics: Metric,
+    predict: str | None = None,
+    limit: int = 0,
+    span: float = 0,
 ) -> Result:
     """Time `fit` and the method named by `predict`, then score the model.
 
     A fit that lasts `limit` seconds ends the process, so give one only in a child.
     """
-    fit_time = measure(lambda: fit(model, problem), limit)
+    fit_time = measure(lambda: fit(model, problem), limit, span)
     predict_time = math.nan
     if predict:
         predict_time = measure(lambda: getattr(model, predict)(problem.X_test))
@@ -73,14 +78,14 @@ def score(model: Any, problem: Problem, *metrics: Metric) -> dict[Metric, float]
     return {metric: metric(model, problem) for metric in metrics}
 
 
-def measure(call: Callable[[], object], limit: int = 0) -> Seconds:
-    """The median time of `call` after a warm-up. Slow calls repeat less."""
+def measure(call: Callable[[], object], limit: int = 0, span: float = 0) -> Seconds:
+    """The median time of `call` after a warm-up. Slow calls repeat less, down to `span` seconds."""
     settle()
     first = stopwatch(call, limit)
     if first > ONE_RUN_OVER:
         return first
     times: list[float] = []
-    while sum(times) < (0.2 if len(times) >= 3 else 2.0):
+    while sum(times) < max(0.2 if len(times) >= 3 else 2.0, span):
         times.append(stopwatch(call))
     return Seconds(statistics.median(times))
 

@@ -19,6 +19,8 @@ C_PATH = np.logspace(-1, 3, 9)
 WIDTHS = {"spam": [1 / 9, 1 / 3, 1, 3], "satimage": [1, 3]}
 SPEEDUP = {KernelSVC: 15, CalibratedSVC: 20, KernelLogisticRegression: 10}
 TWICE = Ratio(2)  # What sharing work must gain to be worth a class of its own.
+# Seconds. A peer's one run evens out the machine's swings, and so must our short ones.
+SPAN = 15
 
 
 def run(bench: Bench) -> Iterator[str]:
@@ -64,8 +66,8 @@ def three_searches(
     fit(GridSearchCV(estimator(), {"C": [1]}, n_jobs=peers.N_JOBS), problem)
     rival = search(GridSearchCV, *peer_of(estimator, bench, problem))
     return (
-        trial(search(KernelGridSearchCV, estimator()), problem, best_score),
-        trial(search(GridSearchCV, estimator()), problem, best_score),
+        trial(search(KernelGridSearchCV, estimator()), problem, best_score, span=SPAN),
+        trial(search(GridSearchCV, estimator()), problem, best_score, span=SPAN),
         bench.peer(rival, problem, best_score),
     )
 
