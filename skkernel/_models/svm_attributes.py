@@ -47,12 +47,9 @@ def path_predictor(trainer: Trainer, coefs: Sequence[Array], intercepts: Array) 
     if design.is_restricted or trainer.linear:
         models = zip(zip(*coefs, strict=True), intercepts, strict=True)
         return stacked([svm_predictor(_function_attributes(trainer, *model)) for model in models])
-    slots = _in_slots(trainer, coefs)
-    rows = np.flatnonzero(slots.any(axis=(0, 1)))
-    support = design.data.firsts[rows]
-    sizes = np.bincount(design.strata[rows], minlength=len(design.classes))
+    support, slots = _on_user_rows(design, _in_slots(trainer, coefs), None)
     X = kernel_attributes(design.parameters, design.user_rows(support), support)["support_vectors_"]
-    return Predictor(design.parameters, X, support, slots.take(rows, axis=2), intercepts, sizes)
+    return Predictor(design.parameters, X, support, slots, intercepts, _n_support(design, support))
 
 
 def _function_attributes(
@@ -85,13 +82,17 @@ def _function_attributes(
     )
     if design.is_restricted and design.parameters.kernel == "linear":
         weights = dual_coef @ rows
-    n_support = np.bincount(design.strata[data.owners[support]], minlength=len(design.class_sizes))
     return kernel_attributes(design.parameters, rows, support) | {
         "dual_coef_": dual_coef,
         "intercept_": intercept,
-        "n_support_": n_support.astype(np.int32),
+        "n_support_": _n_support(design, support),
         "_weights": weights,
     }
+
+
+def _n_support(design: Design, support: Array) -> Array:
+    classes = design.strata[design.data.owners[support]]
+    return np.bincount(classes, minlength=len(design.class_sizes)).astype(np.int32)
 
 
 def _in_slots(trainer: Trainer, coefs: Sequence[Array]) -> Array:
@@ -105,9 +106,9 @@ def _in_slots(trainer: Trainer, coefs: Sequence[Array]) -> Array:
 
 
 def _on_user_rows(design: Design, slots: Array, strength: float | None) -> tuple[Array, Array]:
-    data, is_support = design.data, np.count_nonzero(slots, axis=0) > 0
+    data, is_support = design.data, np.count_nonzero(slots, axis=tuple(range(slots.ndim - 1))) > 0
     if strength is None:
-        return data.firsts[is_support], slots[:, is_support]
+        return data.firsts[is_support], slots.compress(is_support, axis=-1)
     support = (is_support[data.owners] & (data.owners >= 0)).nonzero()[0]
     support = support[design.strata[data.owners[support]].argsort(kind="stable")]
     dual_coef = data.spread(slots, strength * design.row_factors, support)

@@ -149,19 +149,14 @@ def _evaluate_together(split: Split, prepared: Prepared, path: Path) -> list[Out
 
     outcomes, skips_preprocessing = [], sees_only_predictions(study.scorer, study.score_params)
     for estimator, model in zip(estimators, models, strict=True):
-        whole = (
-            _ending_in(estimator, prepared.steps, model)
-            if split.family.has_preprocessing
-            else model
-        )
+        scored = model
+        if split.family.has_preprocessing and not skips_preprocessing:
+            scored = _ending_in(estimator, prepared.steps, model)
         outcome: Outcome = {"fit_error": None, "fit_time": fit_time}
         started = time.perf_counter()
         for side, rows in split.sides().items():
-            outcome[f"{side}_scores"] = (
-                split.score(model, prepared.scored[side], rows)
-                if skips_preprocessing
-                else split.score(whole, split.features(estimator, rows), rows)
-            )
+            X = prepared.scored[side] if skips_preprocessing else split.features(estimator, rows)
+            outcome[f"{side}_scores"] = split.score(scored, X, rows)
             outcome.setdefault("score_time", shared_score_time + time.perf_counter() - started)
         outcomes.append(outcome)
     return outcomes
