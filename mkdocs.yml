@@ -1,9 +1,6 @@
 site_name: skkernel
 site_description: Fast, certified kernel machines for scikit-learn
 
-theme:
-  name: readthedocs
-
 nav:
   - Home: index.md
   - Choosing a model: choosing.md
@@ -17,14 +14,6 @@ nav:
   - Architecture: architecture.md
   - API reference: api.md
   - Changelog: changelog.md
-
-exclude_docs: |
-  __pycache__/
-
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
 
 plugins:
   - search

@@ -8,12 +8,10 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def in_child(
+def in_child[T](
     function: Callable[..., T],
     *args: Any,
     python: str = sys.executable,

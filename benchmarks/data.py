@@ -110,15 +110,15 @@ class Problem:
         variance = X.power(2).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
         return float(1 / (X.shape[1] * variance))
 
-    def with_params(self, **params: Any) -> "Problem":
+    def with_params(self, **params: Any) -> Problem:
         return replace(self, params=self.params | params)
 
-    def sample(self, rows: int) -> "Problem":
+    def sample(self, rows: int) -> Problem:
         """The same problem on at most `rows` training rows."""
         keep = np.random.default_rng(0).permutation(len(self.y))[:rows]
         return replace(self, X=self.X[keep], y=self.y[keep])
 
-    def grown(self, rows: int) -> "Problem":
+    def grown(self, rows: int) -> Problem:
         """The same problem, repeated with noise so that no two rows are equal."""
         keep = np.arange(rows) % len(self.y)
         noise = np.random.default_rng(0).normal(size=(rows, self.X.shape[1]))

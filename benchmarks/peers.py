@@ -3,7 +3,6 @@
 The intelex interpreter imports this file, so it must not import skkernel.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -24,9 +23,6 @@ CACHE_SIZE = 2000
 N_JOBS = 2
 LOGISTIC_SOLVERS = ("lbfgs", "newton-cg")
 
-# SVC(probability=True) is deprecated, and still the log-loss to beat.
-warnings.filterwarnings("ignore", ".*probability.*deprecated", FutureWarning)
-
 
 def svc(problem: Problem, **options: Any) -> SVC:
     params = problem.params | options
@@ -39,8 +35,10 @@ def svr(problem: Problem) -> SVR:
     return SVR(cache_size=CACHE_SIZE, **problem.params)
 
 
-def calibrated_svc(problem: Problem, n_jobs: int = N_JOBS) -> CalibratedClassifierCV:
-    return CalibratedClassifierCV(svc(problem), ensemble=False, n_jobs=n_jobs)
+def calibrated_svc(
+    problem: Problem, n_jobs: int = N_JOBS, method: str = "sigmoid"
+) -> CalibratedClassifierCV:
+    return CalibratedClassifierCV(svc(problem), method=method, ensemble=False, n_jobs=n_jobs)
 
 
 def gaussian_process(problem: Problem) -> GaussianProcessClassifier:
@@ -50,8 +48,8 @@ def gaussian_process(problem: Problem) -> GaussianProcessClassifier:
 
 
 def logistic(problem: Problem, solver: str, tol: float = 1e-4) -> LogisticRegression:
-    C = problem.params["C"]
-    return LogisticRegression(C=C, solver=solver, tol=tol, max_iter=5000)
+    alpha = 1 / problem.params["C"]
+    return LogisticRegression(alpha=alpha, solver=solver, tol=tol, max_iter=5000)
 
 
 def nystroem_logistic(problem: Problem, m: int, solver: str) -> Pipeline:
@@ -93,7 +91,7 @@ class TextbookQP:
         self.C = problem.params["C"]
         self.kernel = PairwiseKernel(problem.params["kernel"], problem.gamma)
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> "TextbookQP":
+    def fit(self, X: np.ndarray, y: np.ndarray) -> TextbookQP:
         from cvxopt import matrix, solvers
 
         n = len(y)

@@ -6,7 +6,7 @@ from skkernel._models.svc import KernelSVC
 from skkernel._models.svr import KernelSVR
 from skkernel._search.grid import KernelGridSearchCV
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 
 __all__ = [
     "CalibratedSVC",

@@ -1,6 +1,6 @@
 """The one file that imports private or experimental parts of scikit-learn."""
 
-import sklearn
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.metrics._scorer import _PassthroughScorer as PassthroughScorer
 from sklearn.metrics._scorer import _Scorer as MetricScorer
 from sklearn.model_selection._validation import _fit_and_score as fit_and_score
@@ -12,23 +12,9 @@ from sklearn.model_selection._validation import (
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils._unique import attach_unique, cached_unique
-from sklearn.utils.fixes import parse_version
 from sklearn.utils.metaestimators import _safe_split as safe_split
 from sklearn.utils.validation import _check_method_params as check_method_params
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
-
-HAS_CALLBACKS = parse_version(sklearn.__version__).release >= (1, 9)
-
-if HAS_CALLBACKS:
-    from sklearn.callback import CallbackSupportMixin, with_callbacks
-else:
-
-    class CallbackSupportMixin:  # type: ignore[no-redef]
-        """Before 1.9 there are no callbacks to set."""
-
-    def with_callbacks(method: object) -> object:  # type: ignore[misc]
-        return method
-
 
 __all__ = [
     "CallbackSupportMixin",

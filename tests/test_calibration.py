@@ -22,7 +22,7 @@ from skkernel._solvers.calibration import couple, fit_sigmoid
 def platt(scores, y, counts):
     """A and B, by logistic regression on Platt's smoothed targets."""
     targets = np.where(y, (counts[1] + 1) / (counts[1] + 2), 1 / (counts[0] + 2))
-    fit = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10).fit(
+    fit = LogisticRegression(alpha=1e-12, solver="newton-cholesky", tol=1e-10).fit(
         np.tile(scores, 2)[:, None], np.repeat([1, 0], len(y)), np.append(targets, 1 - targets)
     )
     return fit.coef_.item(), fit.intercept_.item()

@@ -20,9 +20,9 @@ from skkernel import KernelLogisticRegression
 def test_linear_is_logistic_regression(n_classes, shape, fit_intercept, class_weight):
     X, y = make_problem(shape[0], n_classes, shape[1])
     X, weights = X + 0.3, np.linspace(0.5, 2, len(y))
-    shared = {"C": 3.0, "fit_intercept": fit_intercept, "class_weight": class_weight}
-    ours = KernelLogisticRegression(kernel="linear", tol=1e-7, **shared)
-    theirs = LogisticRegression(solver="newton-cg", tol=1e-11, **shared)
+    shared = {"fit_intercept": fit_intercept, "class_weight": class_weight}
+    ours = KernelLogisticRegression(kernel="linear", C=3, tol=1e-7, **shared)
+    theirs = LogisticRegression(alpha=1 / 3, solver="newton-cg", tol=1e-11, **shared)
     assert_same_outputs(ours.fit(X, y, weights), theirs.fit(X, y, weights), X)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-4, strict=True)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)

@@ -69,6 +69,15 @@ FOR_REGRESSORS = FOR_ALL | {
         [("model", model), ("line", LinearRegression())], cv=3
     ),
 }
+
+
+class LogisticTwin(LogisticRegression):
+    """Takes the searches' values of C as its `alpha`."""
+
+    def set_params(self, C=None, **params):
+        return super().set_params(**params, **{"alpha": 1 / C} if C else {})
+
+
 # Each of ours, the estimator that it equals, and the meta-estimators that take both.
 TWINS = {
     "svc": (
@@ -78,7 +87,7 @@ TWINS = {
     ),
     "logistic": (
         KernelLogisticRegression(kernel="linear", C=50, tol=1e-7),
-        LogisticRegression(C=50, tol=1e-10, solver="newton-cg"),
+        LogisticTwin(alpha=1 / 50, tol=1e-10, solver="newton-cg"),
         FOR_CLASSIFIERS,
     ),
     "svr": (KernelSVR(C=5, gamma=0.2, tol=1e-8), SVR(C=5, gamma=0.2, tol=1e-8), FOR_REGRESSORS),

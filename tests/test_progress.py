@@ -6,6 +6,7 @@ import joblib
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -38,12 +39,7 @@ def estimator(request):
     return clone(request.param)
 
 
-@pytest.fixture
-def callback():
-    return pytest.importorskip("sklearn.callback", reason="new in scikit-learn 1.9")
-
-
-class Recorder:
+class Recorder(FitCallback):
     def __init__(self):
         self.events = []
 
@@ -64,9 +60,8 @@ class Recorder:
 
 
 @pytest.fixture
-def recorder(callback):
-    # From 1.10 on, a callback must inherit from FitCallback.
-    return type("Recorder", (Recorder, callback.FitCallback), {})()
+def recorder():
+    return Recorder()
 
 
 def test_the_default_is_silent(estimator, capfd, recwarn):
@@ -104,16 +99,16 @@ def test_a_verbose_search_runs_on_a_backend_without_generators(capsys):
     assert "100%" in capsys.readouterr().err
 
 
-def test_scikit_learns_progress_bar_completes(estimator, callback, capsys):
-    estimator.set_callbacks(callback.ProgressBar()).fit(X, y)
+def test_scikit_learns_progress_bar_completes(estimator, capsys):
+    estimator.set_callbacks(ProgressBar()).fit(X, y)
     first_line = capsys.readouterr().out.splitlines()[0]
     assert type(estimator).__name__ in first_line
     assert "100%" in first_line
 
 
 @pytest.mark.parametrize("wrap", [make_pipeline, lambda model: GridSearchCV(model, GRID, cv=2)])
-def test_a_progress_bar_propagates_from_a_meta_estimator(wrap, callback, capsys):
-    bar = callback.ProgressBar(max_propagation_depth=None)
+def test_a_progress_bar_propagates_from_a_meta_estimator(wrap, capsys):
+    bar = ProgressBar(max_propagation_depth=None)
     wrap(KernelSVC()).set_callbacks(bar).fit(X, y)
     assert "KernelSVC" in capsys.readouterr().out
 

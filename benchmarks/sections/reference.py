@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from benchmarks import peers
 from benchmarks.bench import Bench, scores
 from benchmarks.quality import accuracy, dual_objective, log_loss, support_vectors
-from benchmarks.report import Ratio, Row, at_most, mean, ratio, table
+from benchmarks.report import Row, at_most, table
 from benchmarks.timing import untimed
 from skkernel import CalibratedSVC, KernelSVC
 
@@ -32,8 +32,7 @@ def run(bench: Bench) -> Iterator[str]:
     yield table(list(reproduce(bench)), "LIBSVM's results")
     rows = list(log_losses(bench))
     yield table(rows, "Test log-loss of CalibratedSVC")
-    figure = "log-loss over SVC(probability=True)'s, mean"
-    yield table([at_most(figure, mean(rows, "ours over SVC"), Ratio(0.96))])
+    yield "The peers are `CalibratedClassifierCV(SVC(), ensemble=False)` with each `method`."
 
 
 def reproduce(bench: Bench) -> Iterator[Row]:
@@ -57,11 +56,10 @@ def log_losses(bench: Bench) -> Iterator[Row]:
     names = "vehicle", "satimage", "pendigits", "letter"
     for problem in bench.problems(names, scaling="std", params={"C": 10}):
         ours = untimed(CalibratedSVC(**problem.params), problem, log_loss)
-        platt = peers.svc(problem, probability=True, random_state=0)
-        svc = bench.untimed_peer(platt, problem, log_loss)
-        cv = bench.untimed_peer(peers.calibrated_svc(problem), problem, log_loss)
-        yield (
-            problem.heading
-            | scores(log_loss, ours, {"SVC": svc, "CalibratedClassifierCV": cv})
-            | {"ours over SVC": ratio(ours[log_loss], svc[log_loss])}
-        )
+        rivals = {
+            method: bench.untimed_peer(
+                peers.calibrated_svc(problem, method=method), problem, log_loss
+            )
+            for method in ("sigmoid", "temperature")
+        }
+        yield problem.heading | scores(log_loss, ours, rivals)

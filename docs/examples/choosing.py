@@ -34,7 +34,7 @@ MODELS = [
     (CalibratedSVC(), RBF),
     (KernelSVC(), RBF),
     (SVC(), RBF),
-    (LogisticRegression(max_iter=1000), {"C": [0.1, 1, 10, 100, 1000]}),
+    (LogisticRegression(max_iter=1000), {"alpha": [10, 1, 0.1, 0.01, 0.001]}),
     (KNeighborsClassifier(), {"n_neighbors": [1, 3, 7, 15, 31, 63]}),
     (GaussianNB(), {"var_smoothing": [1e-6, 1e-3, 1e-2, 0.1, 1, 10]}),
 ]
@@ -194,7 +194,7 @@ def run_experiment(experiment, name, levels, folder):
                 ms=4,
                 label=model,
             )
-            rows.append([model, *map("{:.3f} ± {:.3f}".format, means, errors)])
+            rows.append([model, *map("{:.3f} ± {:.3f}".format, means, errors, strict=True)])
         print_table(f"{experiment.__name__}: {metric}", [name, *levels], rows)
         ax.set_xticks(range(len(levels)), levels)
         ax.set(xlabel=name, ylabel=metric.replace("_", " "))

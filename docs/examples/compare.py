@@ -22,7 +22,7 @@ MODELS = [
     (KernelLogisticRegression(), LAMBDA | GAMMA),
     (KernelSVC(), C | GAMMA),
     (CalibratedSVC(), C | GAMMA),
-    (LogisticRegression(solver="newton-cg"), C),
+    (LogisticRegression(solver="newton-cg"), {"model__alpha": [1, 0.1, 0.01]}),
     (SVC(), C | GAMMA),
 ]
 ROW = "{:26}{:>9}{:>10}{:>10}   {}"

@@ -86,7 +86,7 @@ class CachedMatrix(KernelMatrix):
         parts = slices(len(slots), len(slots) // 4 + 1)
         return np.sum(parallel_map(add, parts, 0.2 * len(slots) * self.size), axis=0)
 
-    def subset(self, rows: Array) -> "CachedMatrix":
+    def subset(self, rows: Array) -> CachedMatrix:
         return CachedMatrix(self.cache, self.index[rows])
 
     def factor(self) -> Array:

@@ -8,7 +8,6 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -18,8 +17,6 @@ from skkernel._kernels.kernel import Kernel
 from skkernel._kernels.matrix import KernelMatrix
 from skkernel._kernels.points import Array, Rows, as_dense
 from skkernel._runtime.threads import parallel_map, slices
-
-Sum = TypeVar("Sum")
 
 _CHUNK_VALUES = 2**19
 # Whitening amplifies rounding by this much; beyond it float32 features are noise.
@@ -45,14 +42,14 @@ class FeatureMatrix(KernelMatrix):
         """Basis values, one row for each of `rows`."""
 
     @abstractmethod
-    def view(self, rows: Array | slice) -> "FeatureMatrix":
+    def view(self, rows: Array | slice) -> FeatureMatrix:
         """Some of the rows, in this same form."""
 
     def whiten(self, values: Rows) -> Array:
         """Rows of Z from rows of basis values, or from sums of them."""
         return as_dense(values)
 
-    def rough_whitening(self) -> "FeatureMatrix":
+    def rough_whitening(self) -> FeatureMatrix:
         """The same matrix with cheaper `features`, good enough for a preconditioner."""
         return self
 
@@ -70,7 +67,7 @@ class FeatureMatrix(KernelMatrix):
         step = max(int(_CHUNK_VALUES / (self.row_values + 2 * extra_cost + 1)), 256)
         return slices(length, step), cost * self.thread_safe
 
-    def sum_chunks(
+    def sum_chunks[Sum](
         self,
         function: Callable[[slice], Sum],
         add: Callable[..., Sum],
@@ -171,10 +168,10 @@ class LinearMatrix(FeatureMatrix):
     def _transposed(self) -> Rows:
         return self.values.T
 
-    def view(self, rows: Array | slice) -> "LinearMatrix":
+    def view(self, rows: Array | slice) -> LinearMatrix:
         return LinearMatrix(self.values[rows])
 
-    def subset(self, rows: Array) -> "LinearMatrix":
+    def subset(self, rows: Array) -> LinearMatrix:
         return self.view(rows)
 
 
@@ -210,7 +207,7 @@ class NystromMatrix(FeatureMatrix):
         whitener = self.landmarks.whitener
         return values.astype(whitener.dtype, copy=False) @ whitener.T
 
-    def rough_whitening(self) -> "NystromMatrix":
+    def rough_whitening(self) -> NystromMatrix:
         whitener = self.landmarks.whitener
         if np.abs(whitener).max() > _MAX_ROUGH_WHITENER:
             return self
@@ -221,7 +218,7 @@ class NystromMatrix(FeatureMatrix):
     def to_basis(self, weights: Array) -> Array:
         return weights @ self.landmarks.whitener
 
-    def view(self, rows: Array | slice) -> "NystromMatrix":
+    def view(self, rows: Array | slice) -> NystromMatrix:
         return NystromMatrix(self.landmarks, self.points[rows], self.budget)
 
     def subset(self, rows: Array) -> FeatureMatrix:

@@ -44,7 +44,7 @@ class Paired:
     def shape(self) -> tuple[int, ...]:
         return self.first.shape
 
-    def __getitem__(self, rows: Array | slice) -> "Paired":
+    def __getitem__(self, rows: Array | slice) -> Paired:
         return Paired(self.first[rows], self.second[rows])
 
 

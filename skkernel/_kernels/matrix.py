@@ -40,7 +40,7 @@ class KernelMatrix(ABC):
         """`coef @ K[rows]`, in float64."""
 
     @abstractmethod
-    def subset(self, rows: Array) -> "KernelMatrix":
+    def subset(self, rows: Array) -> KernelMatrix:
         """`K[rows][:, rows]`, as a kernel matrix."""
 
     def apply(self, coef: Array, at: Array | None = None) -> Array:
@@ -162,18 +162,18 @@ class ComputedMatrix(KernelMatrix):
             )
         return self.subset(columns)._expand(self.points, coef, rows)
 
-    def subset(self, rows: Array) -> "ComputedMatrix":
+    def subset(self, rows: Array) -> ComputedMatrix:
         return ComputedMatrix(self.kernel, take_rows(self.points, rows), self.dtype)
 
     def factor(self) -> Array:
         return self.kernel.features(self.points)
 
-    def rough(self) -> "ComputedMatrix":
+    def rough(self) -> ComputedMatrix:
         """The same matrix in float32, where `float32_error` is finite."""
         return self._in_float32
 
     @cached_property
-    def _in_float32(self) -> "ComputedMatrix":
+    def _in_float32(self) -> ComputedMatrix:
         return ComputedMatrix(self.kernel, self.points.astype(np.float32), np.float32)
 
 

@@ -42,13 +42,13 @@ class _Panels:
         self.panels, self.shape = panels, (n_rows,)
 
     @classmethod
-    def of(cls, points: Array) -> "_Panels":
+    def of(cls, points: Array) -> _Panels:
         panels = aligned_empty((ceil(len(points) / _PANEL), points.shape[1], _PANEL), points.dtype)
         for panel, part in zip(panels, slices(len(points), _PANEL), strict=True):
             panel[:, : part.stop - part.start] = points[part].T
         return cls(panels, len(points))
 
-    def __getitem__(self, rows: slice) -> "_Panels":
+    def __getitem__(self, rows: slice) -> _Panels:
         return _Panels(self.panels[rows.start // _PANEL :], rows.stop - rows.start)
 
 

@@ -29,10 +29,10 @@ class SplitRows:
         self.rare = rare
         self.shape = frequent.shape
 
-    def __getitem__(self, rows: Array | slice) -> "SplitRows":
+    def __getitem__(self, rows: Array | slice) -> SplitRows:
         return SplitRows(self.frequent[rows], self.rare[rows])
 
-    def astype(self, dtype: type) -> "SplitRows":
+    def astype(self, dtype: type) -> SplitRows:
         rare = self.rare  # its own astype would sort the indices
         parts = rare.data.astype(dtype), rare.indices, rare.indptr
         return SplitRows(self.frequent.astype(dtype), sparse.csr_array(parts, rare.shape))

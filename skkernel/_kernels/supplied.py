@@ -57,7 +57,7 @@ class GramRows:
     def shape(self) -> tuple[int, ...]:
         return (len(self.rows), 1)
 
-    def __getitem__(self, rows: Array | slice) -> "GramRows":
+    def __getitem__(self, rows: Array | slice) -> GramRows:
         return GramRows(self.values, self.rows[rows])
 
 

@@ -34,7 +34,7 @@ class SymmetricProduct:
         self.storage: Array = np.empty((capacity, tile_size), dtype)
         self.tiles: dict[int, Array] = {}
 
-    def rounded(self) -> "SymmetricProduct":
+    def rounded(self) -> SymmetricProduct:
         """The same product on float32 copies of the tiles, which must all fit."""
         self(np.zeros((1, self.size)))  # computes them
         rough = copy.copy(self)

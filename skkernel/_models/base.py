@@ -1,11 +1,10 @@
 """What every model shares: its parameters, the course of a fit, and prediction."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -21,10 +20,10 @@ from skkernel._models.partitions import is_dask, predict_lazily
 from skkernel._models.predictor import Finish, Predictor
 from skkernel._models.storage import Stored
 from skkernel._runtime.threads import thread_team
+from skkernel._runtime.warn import warn
 from skkernel._sklearn import CallbackSupportMixin, Interval, Options, StrOptions, with_callbacks
 from skkernel._solvers.result import Status, Stopping
 
-Model = TypeVar("Model", bound="KernelModel")
 #: Fitted attributes by name.
 Attributes = dict[str, Any]
 
@@ -73,7 +72,7 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
         # Every clone, `set_params` and fit would inspect the signature anew.
         return super()._get_param_names()
 
-    def fit(self: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -93,7 +92,7 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
         """
         return self._fit(X, y, sample_weight=sample_weight)
 
-    def _fit(self: Model, X: Any, y: Any, **metadata: Any) -> Model:
+    def _fit(self, X: Any, y: Any, **metadata: Any) -> Self:
         before = vars(self).copy()
         try:
             fit_together([self], X, y, **metadata)
@@ -169,11 +168,10 @@ class KernelModel(Stored, CallbackSupportMixin, BaseEstimator, ABC):
         )
         if Status.STALLED in statuses and getattr(self, "solver", None) == "smo":
             cause += ", or use solver='auto'"
-        warnings.warn(
+        warn(
             f"{type(self).__name__} did not reach tol={self.tol} in {len(failed)} of "
             f"{len(statuses)} problems (relative duality gap {max(failed):.1e}): {cause}.",
             ConvergenceWarning,
-            stacklevel=2,
         )
 
     def _predict(self, X: Any, finish: Finish) -> Array:

@@ -1,6 +1,5 @@
 """From a model's parameters and the user's data to weighted rows and a kernel matrix."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,6 +19,7 @@ from skkernel._models.inputs import check_training_data, class_weights, encode_l
 from skkernel._models.partitions import gather
 from skkernel._models.training_set import TrainingSet
 from skkernel._runtime.memory import cache_budget
+from skkernel._runtime.warn import warn
 from skkernel._solvers.landmarks import choose_landmarks, sample_quota
 
 # Squares of kernel values must stay finite.
@@ -43,9 +43,7 @@ class Design:
     row_numbers: Array | None = None
 
     @classmethod
-    def of(
-        cls, model: Any, X: Any, y: Any, sample_weight: Any, class_weight: Any = None
-    ) -> "Design":
+    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> Design:
         X, y, weights = check_training_data(model, *gather(X, y, sample_weight))
         by_class = is_classifier(model)
         if by_class:
@@ -62,7 +60,7 @@ class Design:
         return cls.of_checked(model, data, classes, factors)
 
     @classmethod
-    def of_checked(cls, model: Any, data: TrainingSet, classes: Array, factors: Array) -> "Design":
+    def of_checked(cls, model: Any, data: TrainingSet, classes: Array, factors: Array) -> Design:
         rows = data.distinct_rows(model.kernel == "precomputed")
         gamma = resolve_gamma(model.gamma, model.kernel, rows, data.weights, data.points)
         if not factors.all():
@@ -106,12 +104,11 @@ class Design:
         matrix = ComputedMatrix(*self.prepared(rows))
         seconds = passes * matrix.size**2 * matrix.cost / 1e9
         if seconds > _LONG_FIT_SECONDS:
-            warnings.warn(
+            warn(
                 f"The exact kernel matrix of {matrix.size:,} distinct rows has "
                 f"{matrix.size**2:.1e} values, so this fit may take {seconds / 60:,.0f} "
                 "minutes of one core or more. It goes on exactly as asked. For a fit in "
                 "time linear in the rows, set n_components, for example to 1000.",
-                stacklevel=2,
             )
         return matrix
 

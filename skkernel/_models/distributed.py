@@ -70,7 +70,7 @@ class Partitions:
         data = TrainingSet.merge(sample.X, sample.labels, weights, by_class=True)
         return replace(Design.of_checked(model, data, classes, factors), row_numbers=sample.numbers)
 
-    def on_workers(self, design: Design, sample: FeatureMatrix) -> "OnWorkers":
+    def on_workers(self, design: Design, sample: FeatureMatrix) -> OnWorkers:
         labels = np.maximum((design.class_sizes > 0).cumsum() - 1, 0)
         recipe = _Recipe(design.landmarks[1], design.classes, labels, design.class_factors)
         # Persisted and not scattered, so that the scheduler can restore it.
@@ -113,7 +113,7 @@ class _Sample(NamedTuple):
     weights: Array
     numbers: Array
 
-    def reduced(self, quota: int) -> "_Sample":
+    def reduced(self, quota: int) -> _Sample:
         data = TrainingSet.merge(self.X, self.labels, self.weights, by_class=True)
         data = data.subset(data.sample(quota, by_class=True))
         return _Sample(self.X[data.firsts], data.targets, data.weights, self.numbers[data.firsts])
@@ -155,7 +155,7 @@ class OnWorkers:
     strength: float = 1.0
     stride: int = 1
 
-    def thinned(self, stride: int) -> "OnWorkers":
+    def thinned(self, stride: int) -> OnWorkers:
         return replace(self, size=self.size // stride, stride=self.stride * stride)
 
     def sum(self, summand: Summand) -> Sums:

@@ -43,7 +43,7 @@ class _HeldOut(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, signs: Array, weights: Array, tests: Array) -> "_HeldOut":
+    def of(cls, signs: Array, weights: Array, tests: Array) -> _HeldOut:
         positive, negative = signs > 0, signs < 0
         places = np.flatnonzero((tests > 0) & positive.any() & negative.any())
         # Platt's targets. Weights that sum to one must not count as a single row.
@@ -86,11 +86,11 @@ class _FoldGroup:
 class _BatchCalibrator:
     """Fits the sigmoids of a batch of pairs, for one C after another."""
 
-    def __init__(self, calibrator: "Calibrator", batch: Batch, group_size: int) -> None:
+    def __init__(self, calibrator: Calibrator, batch: Batch, group_size: int) -> None:
         signs, folds = batch.problem.target, calibrator.folds
         weights = calibrator.weights[batch.rows] * (signs != 0)
         tests = calibrator.tests.take(batch.rows, axis=1) * (signs != 0)
-        self.held_out = list(map(_HeldOut.of, signs, weights, tests.swapaxes(0, 1)))
+        self.held_out = list(map(_HeldOut.of, signs, weights, tests.swapaxes(0, 1), strict=True))
         self.groups = [_FoldGroup(folds[p], batch, weights) for p in slices(len(folds), group_size)]
         #: The full model's coefficients and the sigmoids at the last C.
         self.coef, self.sigmoids = np.zeros(signs.shape), [USUAL_SIGMOID] * len(signs)
@@ -108,7 +108,9 @@ class _BatchCalibrator:
         intercepts += [[solution.certificate.intercept] for solution in solutions]
         scores = problem.target[:, None] - residual + intercepts[..., None]
         self.coef = full.coef
-        self.sigmoids = list(map(_HeldOut.sigmoid, self.held_out, scores, self.sigmoids))
+        self.sigmoids = list(
+            map(_HeldOut.sigmoid, self.held_out, scores, self.sigmoids, strict=True)
+        )
         return [
             Sigmoid(*self.sigmoids[pair], coef[pair], intercepts[pair]) for pair in range(len(coef))
         ]

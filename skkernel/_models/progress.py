@@ -20,7 +20,7 @@ class Progress:
         self.done = 0.0
         self.ticks = 0
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         if self.model.verbose:
             from tqdm.auto import tqdm
 

@@ -24,7 +24,7 @@ class Screen(NamedTuple):
     @classmethod
     def of(
         cls, kernel: Kernel, points: Rows, coef: Array, intercept: Array, bounds: list[int]
-    ) -> "Screen | None":
+    ) -> Screen | None:
         """None if float32's errors are unknown, or are as large as the SVM's margin."""
         if (scales := kernel.float32_scales(points)) is None:
             return None

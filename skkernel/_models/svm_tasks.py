@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     problem: DualProblem
 
     @classmethod
-    def of(cls, tasks: list[Task]) -> "Batch":
+    def of(cls, tasks: list[Task]) -> Batch:
         rows = np.zeros((len(tasks), max(len(task.rows) for task in tasks)), np.intp)
         terms = np.zeros((3, len(tasks), max(task.terms.shape[1] for task in tasks)))
         for number, task in enumerate(tasks):

@@ -33,7 +33,7 @@ class TrainingSet:
     points: Array
 
     @classmethod
-    def merge(cls, X: Rows, targets: Array, weights: Array, by_class: bool) -> "TrainingSet":
+    def merge(cls, X: Rows, targets: Array, weights: Array, by_class: bool) -> TrainingSet:
         rows = weights.nonzero()[0]
         points = _number_points(X, rows)
         targets = targets[rows]
@@ -53,7 +53,7 @@ class TrainingSet:
     def distinct_rows(self, precomputed: bool) -> Rows:
         return GramRows(self.X, self.firsts) if precomputed else take_rows(self.X, self.firsts)
 
-    def subset(self, keep: Array) -> "TrainingSet":
+    def subset(self, keep: Array) -> TrainingSet:
         """The distinct rows that the mask `keep` selects."""
         owners = np.append(np.where(keep, keep.cumsum() - 1, -1), -1)[self.owners]
         return replace(

@@ -5,12 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from skkernel._runtime.blas import LoweredLimits, lower_own_limits
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Waking a thread and waiting for it takes about a quarter of this.
 _MIN_PARALLEL_COST = 200_000
@@ -41,7 +38,7 @@ class _Team:
         finally:
             self.limits.restore()
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> list:
         results: list[Any] = [None] * len(items)
         errors: list[BaseException] = []
         queue = iter(range(len(items)))
@@ -106,7 +103,7 @@ def check_cancelled() -> None:
         raise CancelledError
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], cost: float
 ) -> list[Result]:
     """Apply `function` to each item, on idle threads if the work is worth it.

@@ -48,7 +48,7 @@ class _Recorder(BaseEstimator):
     def __init__(self, model: Any) -> None:
         self.model = model
 
-    def fit(self, X: Any, y: Any, **metadata: Any) -> "_Recorder":
+    def fit(self, X: Any, y: Any, **metadata: Any) -> _Recorder:
         self.received_ = X, y, metadata
         return self
 
@@ -65,7 +65,7 @@ class Split:
     test: Any
     prepared: Prepared | Exception | None = None
 
-    def only(self, path: Path) -> "Split":
+    def only(self, path: Path) -> Split:
         return replace(self, family=self.family._replace(paths=[path]))
 
     def example(self) -> Any:

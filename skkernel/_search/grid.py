@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs, wrap_non_picklable_objects
@@ -45,7 +45,7 @@ class KernelGridSearchCV(Stored, GridSearchCV):
     __module__ = "skkernel"
 
     @with_callbacks
-    def fit(self, X: Any, y: Any = None, **params: Any) -> "KernelGridSearchCV":
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, and refit the best if `refit` says so.
 
         Parameters

@@ -58,7 +58,7 @@ def _descend(
     weights = matrix.weights(coef[support], owners[support])
     # The multiplier of Σa = 0, which is the intercept, and Σa itself.
     balance = np.array([certify(problem, coef, residual).intercept, 0.0])
-    goal = np.abs(problem.target).mean() / 10
+    goal = float(np.abs(problem.target).mean()) / 10
     for _ in range(_MAX_STAGES):
         # How far each variable is from moving: negative where it should.
         slack = residual - balance[0]

@@ -27,14 +27,14 @@ class DualProblem(NamedTuple):
     lower: Array
     upper: Array
 
-    def subset(self, rows: Array | slice | int | None) -> "DualProblem":
+    def subset(self, rows: Array | slice | int | None) -> DualProblem:
         return DualProblem(self.target[rows], self.lower[rows], self.upper[rows])
 
-    def scaled(self, factors: Array | float) -> "DualProblem":
+    def scaled(self, factors: Array | float) -> DualProblem:
         """The problem with its bounds multiplied, as by C or by weights."""
         return DualProblem(self.target, self.lower * factors, self.upper * factors)
 
-    def repeated(self, times: int) -> "DualProblem":
+    def repeated(self, times: int) -> DualProblem:
         return DualProblem(*(field.repeat(times, axis=0) for field in self))
 
     def mean_width(self) -> float:

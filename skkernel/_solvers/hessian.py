@@ -25,7 +25,7 @@ class Curvature:
     coupling: Array | None
 
     @classmethod
-    def of(cls, loss: LossAt, coupled: bool, remainder: Array | float = 0.0) -> "Curvature":
+    def of(cls, loss: LossAt, coupled: bool, remainder: Array | float = 0.0) -> Curvature:
         """The loss's curvature, damped to W (I + remainder·W)⁻¹."""
         coupled = coupled and len(loss.scores) > 1
         diagonal = loss.costs * loss.p if coupled else loss.curvature_diagonal()
@@ -44,7 +44,7 @@ class Curvature:
             return self.diagonal
         return np.maximum((self.diagonal - self.coupling**2).sum(axis=0, keepdims=True), 0)
 
-    def scaled(self, factors: Array, rows: Array | slice = slice(None)) -> "Curvature":
+    def scaled(self, factors: Array, rows: Array | slice = slice(None)) -> Curvature:
         """The given rows, each multiplied by its factor for each block."""
         factors = factors[:, rows]
         coupling = None if self.coupling is None else self.coupling[:, rows] * np.sqrt(factors)

@@ -170,7 +170,7 @@ def interior_point(
                 "refinement": int(low_rank),
             },
         )
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         # Its own words for a breakdown name a rank or a domain; the cause is scale.
         return np.zeros(size), max(iterations - 1, 1)
     x, slack, multiplier = _view(result["x"]), _view(result["s"]), _view(result["z"])

@@ -53,10 +53,10 @@ class LogisticLoss:
     def mean_cost(self) -> float:
         return float(self.costs.mean())
 
-    def __getitem__(self, rows: Array | slice) -> "LogisticLoss":
+    def __getitem__(self, rows: Array | slice) -> LogisticLoss:
         return LogisticLoss(self.labels[rows], self.costs[rows], self.n_classes)
 
-    def at(self, scores: Array) -> "LossAt":
+    def at(self, scores: Array) -> LossAt:
         return (_SigmoidAt if self.n_scores == 1 else _SoftmaxAt)(self, scores)
 
     def best_intercept(self) -> Array:

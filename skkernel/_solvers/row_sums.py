@@ -36,7 +36,7 @@ class Data(Protocol):
 
     def sum(self, summand: Summand) -> Sums: ...
 
-    def thinned(self, stride: int) -> "Data":
+    def thinned(self, stride: int) -> Data:
         """Every `stride`-th row, weighted to stand for the others."""
 
 
@@ -52,7 +52,7 @@ class InMemory:
     def sum(self, summand: Summand) -> Sums:
         return summand(self.matrix, self.loss)
 
-    def thinned(self, stride: int) -> "InMemory":
+    def thinned(self, stride: int) -> InMemory:
         if stride == 1:
             return self
         loss = replace(self.loss[::stride], costs=stride * self.loss.costs[::stride])

@@ -21,14 +21,14 @@ class Start(NamedTuple):
     errors: Array
 
     @classmethod
-    def at(cls, solutions: Sequence[DualSolution]) -> "Start":
+    def at(cls, solutions: Sequence[DualSolution]) -> Start:
         fields = zip(*((done.coef, done.residual, done.error) for done in solutions), strict=True)
         return cls(*map(np.array, fields))
 
-    def repeated(self, times: int) -> "Start":
+    def repeated(self, times: int) -> Start:
         return Start(*(field.repeat(times, axis=0) for field in self))
 
-    def where(self, mask: Array, other: "Start") -> "Start":
+    def where(self, mask: Array, other: Start) -> Start:
         """This start for the problems in `mask`, and `other` for the rest."""
         return Start(
             np.where(mask[:, None], self.coef, other.coef),

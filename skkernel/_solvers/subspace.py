@@ -29,7 +29,7 @@ class Function(NamedTuple):
     #: coef @ K
     smoothed: Array
 
-    def plus(self, other: "Function", factor: float) -> "Function":
+    def plus(self, other: Function, factor: float) -> Function:
         return Function(*(own + factor * part for own, part in zip(self, other, strict=True)))
 
 

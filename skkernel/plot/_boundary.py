@@ -1,7 +1,5 @@
 """An SVM's boundary, margins and support vectors over two features."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

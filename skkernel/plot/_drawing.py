@@ -1,7 +1,5 @@
 """matplotlib on first use, and text that it shows as the user wrote it."""
 
-from __future__ import annotations
-
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -31,9 +29,6 @@ def literal(value: object) -> str:
 
 def add_legend(ax: Axes, entries: list[tuple[Any, object]], location: str) -> None:
     """A legend of (artist, label) entries."""
-    # Before 3.10, matplotlib drops an entry whose label starts with an underscore.
-    artists = [artist for artist, _ in entries]
+    artists, labels = zip(*entries, strict=True)
     options: dict[str, Any] = {"loc": location, "fontsize": "small"}
-    legend = ax.legend(artists, [" "] * len(artists), **options)
-    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
-        text.set_text(literal(label))
+    ax.legend(artists, list(map(literal, labels)), **options)

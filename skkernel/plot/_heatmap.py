@@ -1,7 +1,5 @@
 """A search's cross-validated scores over the strength and gamma."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real

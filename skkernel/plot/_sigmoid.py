@@ -1,7 +1,5 @@
 """A `CalibratedSVC`'s sigmoid over the scores that it maps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

@@ -21,8 +21,6 @@ from skkernel import (
 )
 
 METHODS = ["predict", "decision_function", "predict_proba"]
-# Arrays in protocol 5 name a module of NumPy 2 that NumPy 1.26 lacks.
-PROTOCOL = 4
 
 
 def fitted_models(X, y):
@@ -49,7 +47,7 @@ def main():
         outputs = {m: getattr(model, m)(rows) for m in METHODS if hasattr(model, m)}
         text = json.dumps({"X": rows, **outputs}, default=np.ndarray.tolist)
         (folder / f"{name}.json").write_text(text + "\n")
-        (folder / f"{name}.pkl").write_bytes(pickle.dumps(model, PROTOCOL))
+        (folder / f"{name}.pkl").write_bytes(pickle.dumps(model))
 
 
 if __name__ == "__main__":
