@@ -47,3 +47,9 @@ def nonlinear(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     X = z @ mixing + 0.1 * rng.normal(size=(rows, NONLINEAR_FEATURES))
     score = z[:, 0] * z[:, 1] + np.sin(2 * z[:, 2]) + 0.5 * (z[:, 3] ** 2 - 1)
     return X, (rng.random(rows) < special.expit(3 * score)).astype(int)
+
+
+def small_classes(classes: int, features: int) -> tuple[np.ndarray, np.ndarray]:
+    """Six rows around each class's centre."""
+    rng, y = np.random.default_rng(0), np.arange(classes).repeat(6)
+    return rng.normal(size=(classes, features))[y] + rng.normal(size=(len(y), features)), y

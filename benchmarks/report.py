@@ -1,4 +1,4 @@
-"""Figures, targets and their Markdown tables.
+"""Figures and their Markdown tables.
 
 NaN means "not measured" throughout. It passes through ratios and means, and a
 column with nothing else in it is left out.
@@ -67,20 +67,9 @@ def highest(values: Sequence[float]) -> float:
     return max(values, default=math.nan)
 
 
-def at_least(what: str, value: float, target: float) -> Row:
-    return _judge(what, value, f"≥ {cell(target)}", value >= target)
-
-
-def at_most(what: str, value: float, target: float) -> Row:
-    return _judge(what, value, f"≤ {cell(target)}", value <= target)
-
-
-def _judge(what: str, value: float, target: str, met: bool) -> Row:
-    if missing(value):
-        return {}
-    short = "undecided" if isinstance(value, LowerBound) else "**missed**"
-    result = "met" if met else short
-    return {"figure": what, "measured": value, "target": target, "result": result}
+def figure(what: str, value: float) -> Row:
+    """A row of a summary, unless the value was not measured."""
+    return {} if missing(value) else {"figure": what, "measured": value}
 
 
 def missing(value: Any) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from benchmarks.data import Problem
@@ -59,7 +60,9 @@ def untimed(model: Any, problem: Problem, *metrics: Metric) -> Result:
 
 def footprint(model: Any, problem: Problem, *metrics: Metric) -> Result:
     """The time and peak memory of one fit. Call it in a child, on Linux."""
-    fit(clone(model), problem.sample(1000))  # Loads what is imported on first use.
+    few = np.flatnonzero(np.isin(problem.y, np.unique(problem.y)[:3]))
+    few = few[:: len(few) // 1500 + 1]
+    clone(model).fit(problem.X[few, :50], problem.y[few])  # Loads what is imported on first use.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
     before = peak_memory()
     seconds = stopwatch(lambda: fit(model, problem))

@@ -1,5 +1,7 @@
 """Small problems, and plain answers to them that share no code with skkernel."""
 
+import tracemalloc
+from contextlib import contextmanager
 from itertools import combinations
 from typing import NamedTuple
 
@@ -196,3 +198,13 @@ def assert_optimal(model, X, y, weights=1.0, K=None):
 def assert_same_outputs(model, reference, X, X_reference=None, atol=1e-6):
     expected = outputs(reference, X if X_reference is None else X_reference)
     np.testing.assert_allclose(outputs(model, X), expected, rtol=0, atol=atol, equal_nan=False)
+
+
+@contextmanager
+def memory_peak_below(limit):
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < limit
+    finally:
+        tracemalloc.stop()

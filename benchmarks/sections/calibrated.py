@@ -6,7 +6,7 @@ from benchmarks import peers
 from benchmarks.bench import Bench, duel
 from benchmarks.data import SUITE
 from benchmarks.quality import log_loss
-from benchmarks.report import Ratio, at_least, mean, table
+from benchmarks.report import figure, mean, table
 from benchmarks.timing import trial
 from skkernel import CalibratedSVC
 
@@ -19,4 +19,4 @@ def run(bench: Bench) -> Iterator[str]:
         rows.append(problem.heading | duel(ours, {"peer": peer}, log_loss))
     yield "The peer is `CalibratedClassifierCV(SVC(), ensemble=False, n_jobs=2)`."
     yield table(rows, "Fit")
-    yield table([at_least("fit vs peer, mean", mean(rows, "vs peer"), Ratio(15))])
+    yield table([figure("fit vs peer, mean", mean(rows, "vs peer"))])

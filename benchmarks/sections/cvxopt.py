@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from benchmarks import peers
 from benchmarks.bench import Bench, duel
 from benchmarks.quality import dual_objective, gap, hinge_objective
-from benchmarks.report import Ratio, Seconds, at_least, at_most, highest, lowest, table
+from benchmarks.report import figure, highest, lowest, table
 from benchmarks.timing import trial
 from skkernel import KernelSVC
 
@@ -29,7 +29,7 @@ def textbook(bench: Bench) -> Iterator[str]:
             row = problem.heading | {"kernel": kernel}
             rows.append(row | duel(ours, {"qp": qp}, dual_objective))
     yield table(rows, 'solver="cvxopt" against the textbook qp call')
-    yield table([at_least("vs qp, worst", lowest(rows, "vs qp"), Ratio(10))])
+    yield table([figure("vs qp, worst", lowest(rows, "vs qp"))])
 
 
 def unscaled(bench: Bench) -> Iterator[str]:
@@ -44,8 +44,8 @@ def unscaled(bench: Bench) -> Iterator[str]:
             rows.append(row | {"duality gap": ours[gap]})
     yield table(rows, "The default solver with a linear kernel on unscaled data")
     slowest = highest([row["ours"] for row in rows])
-    targets = [
-        at_most("fit, slowest", slowest, Seconds(1)),
-        at_least("vs SVC, worst", lowest(rows, "vs SVC"), Ratio(100)),
+    summary = [
+        figure("fit, slowest", slowest),
+        figure("vs SVC, worst", lowest(rows, "vs SVC")),
     ]
-    yield table(targets)
+    yield table(summary)

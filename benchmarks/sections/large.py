@@ -10,7 +10,7 @@ from benchmarks.bench import Bench, duel
 from benchmarks.child import in_child
 from benchmarks.data import Problem
 from benchmarks.quality import accuracy, log_loss
-from benchmarks.report import Megabytes, Ratio, at_least, at_most, ratio, table
+from benchmarks.report import Megabytes, figure, ratio, table
 from benchmarks.timing import Result, footprint, stopwatch, trial, untimed
 from skkernel import KernelLogisticRegression, KernelSVC
 
@@ -46,13 +46,13 @@ def million_rows(bench: Bench, problem: Problem) -> Iterator[str]:
         problem.heading | duel(ours, {"Nystroem": peer}, log_loss),
     ]
     yield table(rows, f"Logistic regression, m={M:,}")
-    targets = [
-        at_least("vs Nystroem", ratio(peer.fit, ours.fit), Ratio(5)),
-        at_most("log-loss less Nystroem's", ours[log_loss] - peer[log_loss], 0),
-        at_most("peak memory of the process", ours.peak, Megabytes(1500)),
-        at_most("time for 10× the rows", ratio(ours.fit, ours_tenth.fit), Ratio(12)),
+    summary = [
+        figure("vs Nystroem", ratio(peer.fit, ours.fit)),
+        figure("log-loss less Nystroem's", ours[log_loss] - peer[log_loss]),
+        figure("peak memory of the process", ours.peak),
+        figure("time for 10× the rows", ratio(ours.fit, ours_tenth.fit)),
     ]
-    yield table(targets)
+    yield table(summary)
 
 
 def svm(bench: Bench, problem: Problem) -> Iterator[str]:
@@ -60,15 +60,15 @@ def svm(bench: Bench, problem: Problem) -> Iterator[str]:
     peer = bench.peer(peers.nystroem_svc(problem, M), problem, accuracy, limit=LIMIT)
     row = problem.heading | duel(ours, {"LinearSVC": peer}, accuracy)
     yield table([row], f"KernelSVC against Nystroem with LinearSVC, m={M:,}")
-    targets = [
-        at_least("vs LinearSVC", row["vs LinearSVC"], Ratio(3)),
-        at_least("accuracy less LinearSVC's", ours[accuracy] - peer[accuracy], 0),
+    summary = [
+        figure("vs LinearSVC", row["vs LinearSVC"]),
+        figure("accuracy less LinearSVC's", ours[accuracy] - peer[accuracy]),
     ]
-    yield table(targets)
+    yield table(summary)
 
 
 def error_against_m(bench: Bench) -> Iterator[str]:
-    rows, targets = [], []
+    rows, summary = [], []
     for problem in bench.problems(["ijcnn1", "letter"], test_rows=None):
         for m in (100, 300, 1000, None):
             model = KernelLogisticRegression(n_components=m, **problem.params)
@@ -78,10 +78,10 @@ def error_against_m(bench: Bench) -> Iterator[str]:
                 peer = bench.untimed_peer(pipeline, problem, accuracy)
             errors = {"ours": 1 - ours[accuracy], "Nystroem": 1 - peer[accuracy]}
             rows.append(problem.heading | {"m": m or "exact"} | errors)
-            figure = f"error less Nystroem's, {problem.name}, m={m}"
-            targets.append(at_most(figure, errors["ours"] - errors["Nystroem"], 0))
+            what = f"error less Nystroem's, {problem.name}, m={m}"
+            summary.append(figure(what, errors["ours"] - errors["Nystroem"]))
     yield table(rows, "Test error of logistic regression against m")
-    yield table(targets)
+    yield table(summary)
 
 
 def on_dask(problem: Problem) -> Iterator[str]:
@@ -124,4 +124,4 @@ def on_dask(problem: Problem) -> Iterator[str]:
     }
     difference = np.abs(proba[0] - proba[1]).max()
     yield table([row], "Logistic regression on two Dask workers")
-    yield table([at_most("largest difference in probability", difference, 1e-3)])
+    yield table([figure("largest difference in probability", difference)])

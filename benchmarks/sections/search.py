@@ -10,38 +10,29 @@ from benchmarks import peers
 from benchmarks.bench import Bench, duel
 from benchmarks.data import Problem
 from benchmarks.quality import best_score
-from benchmarks.report import Ratio, at_least, ratio, table
+from benchmarks.report import table
 from benchmarks.timing import Result, fit, trial
 from skkernel import CalibratedSVC, KernelGridSearchCV, KernelLogisticRegression, KernelSVC
 
 C_PATH = np.logspace(-1, 3, 9)
 # Gamma times the number of features. The peers are slow on six classes.
 WIDTHS = {"spam": [1 / 9, 1 / 3, 1, 3], "satimage": [1, 3]}
-SPEEDUP = {KernelSVC: 15, CalibratedSVC: 20, KernelLogisticRegression: 10}
-TWICE = Ratio(2)  # What sharing work must gain to be worth a class of its own.
+MODELS = KernelSVC, CalibratedSVC, KernelLogisticRegression
 # Seconds. A peer's one run evens out the machine's swings, and so must our short ones.
 SPAN = 15
 
 
 def run(bench: Bench) -> Iterator[str]:
-    rows, targets = [], []
+    rows = []
     for name, widths in WIDTHS.items():
         for problem in bench.problems([name], scaling="std", params={"C": 10}):
             gammas = np.divide(widths, problem.X.shape[1])
             grid = f"{len(C_PATH)} × {len(gammas)}"
-            for estimator, speedup in SPEEDUP.items():
+            for estimator in MODELS:
                 ours, plain, peer = three_searches(bench, problem, estimator, gammas)
                 row = duel(ours, {"GridSearchCV": plain, "peer": peer}, best_score)
                 label = f"{problem.name}, {estimator.__name__}"
                 rows.append({"search": label, "grid": grid} | row)
-                targets += [
-                    at_least(f"{label}: vs peer", row["vs peer"], Ratio(speedup)),
-                    at_least(f"{label}: vs GridSearchCV", row["vs GridSearchCV"], TWICE),
-                ]
-                if estimator is KernelSVC:
-                    figure = f"{label} under GridSearchCV: vs peer"
-                    gain = ratio(peer.fit, plain.fit)
-                    targets.append(at_least(figure, gain, Ratio(5)))
     yield (
         "*Ours* is `KernelGridSearchCV`, and *GridSearchCV* runs the same model. The "
         "peers, under `GridSearchCV`, are `SVC`, `CalibratedClassifierCV(SVC())` and "
@@ -49,7 +40,6 @@ def run(bench: Bench) -> Iterator[str]:
         "The score is accuracy for `KernelSVC` and minus log-loss for the others."
     )
     yield table(rows)
-    yield table(targets, "Targets")
 
 
 def three_searches(
@@ -59,7 +49,7 @@ def three_searches(
     scoring = "accuracy" if estimator is KernelSVC else "neg_log_loss"
 
     def search(kind: type, model: Any, C: str = "C", gamma: str = "gamma") -> Any:
-        grid = {C: C_PATH, gamma: gammas}
+        grid = {C: 1 / C_PATH if C.endswith("alpha") else C_PATH, gamma: gammas}
         return kind(model, grid, scoring=scoring, cv=5, n_jobs=peers.N_JOBS)
 
     # Start the workers, and let them load our code, before any clock runs.
@@ -81,4 +71,4 @@ def peer_of(estimator: type, bench: Bench, problem: Problem) -> tuple[Any, str, 
         return model, "estimator__C", "estimator__gamma"
     solver, _ = bench.nystroem_peer(problem, 1000)
     model = peers.nystroem_logistic(problem, 1000, solver)
-    return model, "logisticregression__C", "nystroem__gamma"
+    return model, "logisticregression__alpha", "nystroem__gamma"

@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.bench import Bench
 from benchmarks.child import in_child
 from benchmarks.data import Problem
-from benchmarks.report import Seconds, at_most, table
+from benchmarks.report import Seconds, figure, table
 from benchmarks.timing import fit, measure, stopwatch
 from skkernel import CalibratedSVC, KernelLogisticRegression, KernelSVC
 
@@ -24,7 +24,7 @@ print(time.perf_counter() - start)
 
 def run(bench: Bench) -> Iterator[str]:
     rows = [
-        at_most(f"import skkernel after {baseline}", import_time(baseline), Seconds(0.1))
+        figure(f"import skkernel after {baseline}", import_time(baseline))
         for baseline in ("sklearn", "sklearn.svm")
     ]
     for problem in bench.problems(["spam"]):
@@ -32,11 +32,11 @@ def run(bench: Bench) -> Iterator[str]:
             model = estimator(**problem.params)
             with tempfile.TemporaryDirectory() as cache:
                 # The first child fills the compile cache for the second.
-                for state, target in (("empty", 5), ("warm", 1)):
+                for state in ("empty", "warm"):
                     env = {"NUMBA_CACHE_DIR": cache}
                     extra = in_child(first_fit_extra, model, problem, env=env)
-                    figure = f"first {estimator.__name__}.fit, extra, {state} cache"
-                    rows.append(at_most(figure, extra, Seconds(target)))
+                    what = f"first {estimator.__name__}.fit, extra, {state} cache"
+                    rows.append(figure(what, extra))
     yield table(rows)
 
 

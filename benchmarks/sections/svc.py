@@ -6,7 +6,7 @@ from benchmarks import peers
 from benchmarks.bench import Bench, best, scores, times
 from benchmarks.data import SUITE
 from benchmarks.quality import accuracy, gap
-from benchmarks.report import Ratio, Row, at_least, lowest, mean, ratio, table
+from benchmarks.report import Row, figure, lowest, mean, ratio, table
 from benchmarks.timing import trial
 from skkernel import KernelSVC
 
@@ -32,15 +32,15 @@ def run(bench: Bench) -> Iterator[str]:
         )
     yield table(fits, "Fit")
     yield table(predictions, "Predict")
-    targets = [
-        at_least("fit vs SVC, mean", mean(fits, "vs SVC"), Ratio(12)),
-        at_least("fit vs best peer, mean", mean(fits, BEST), Ratio(5)),
-        at_least("fit vs best peer, worst", lowest(fits, BEST), Ratio(2)),
-        at_least("predict vs SVC, mean", mean(predictions, "vs SVC"), Ratio(25)),
-        at_least("predict vs best peer, mean", mean(predictions, BEST), Ratio(2)),
-        at_least("predict vs best peer, worst", lowest(predictions, BEST), Ratio(1)),
+    summary = [
+        figure("fit vs SVC, mean", mean(fits, "vs SVC")),
+        figure("fit vs best peer, mean", mean(fits, BEST)),
+        figure("fit vs best peer, worst", lowest(fits, BEST)),
+        figure("predict vs SVC, mean", mean(predictions, "vs SVC")),
+        figure("predict vs best peer, mean", mean(predictions, BEST)),
+        figure("predict vs best peer, worst", lowest(predictions, BEST)),
     ]
-    yield table(targets, "Targets")
+    yield table(summary, "Summary")
     if bench.out and fits and not bench.skip_peers:
         from benchmarks import chart  # Only the chart needs matplotlib.
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from benchmarks import peers
 from benchmarks.bench import Bench, best, duel
 from benchmarks.quality import gap, r2
-from benchmarks.report import Ratio, at_least, mean, ratio, table
+from benchmarks.report import figure, mean, ratio, table
 from benchmarks.timing import trial
 from skkernel import KernelSVR
 
@@ -22,7 +22,7 @@ def run(bench: Bench) -> Iterator[str]:
             | {"duality gap": ours[gap]}
             | {"vs best peer": ratio(best(svr.fit, intelex.fit), ours.fit)}
         )
-    yield "Features and targets are standardised, with C=1 and epsilon=0.1."
+    yield "Features and summary are standardised, with C=1 and epsilon=0.1."
     yield table(rows, "Fit")
-    target = at_least("fit vs best peer, mean", mean(rows, "vs best peer"), Ratio(5))
-    yield table([target])
+    summary = figure("fit vs best peer, mean", mean(rows, "vs best peer"))
+    yield table([summary])

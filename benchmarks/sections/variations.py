@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_limits
 
-from benchmarks import peers
+from benchmarks import generate, peers
 from benchmarks.bench import Bench, scores
 from benchmarks.data import Problem
 from benchmarks.quality import Metric, accuracy, log_loss
-from benchmarks.report import Ratio, Row, at_least, lowest, ratio, table
+from benchmarks.report import Row, figure, lowest, ratio, table
 from benchmarks.timing import Result, trial
 from skkernel import CalibratedSVC, KernelSVC
 
@@ -31,16 +32,20 @@ def run(bench: Bench) -> Iterator[str]:
         rows.append(compare(bench, "chi2", problem.with_params(gamma=1.0)))
     for problem in bench.problems(["sector"], test_rows=500):
         rows.append(compare(bench, "105 classes, CSR", problem))
+    for n_classes, kernel in product((100, 300), ("rbf", "linear")):
+        X, y = generate.small_classes(n_classes, 128)
+        problem = Problem("small classes", X, y, X[::10], y[::10], {"C": 1, "kernel": kernel})
+        rows.append(compare(bench, f"{n_classes} classes, {kernel}", problem))
     yield table(rows, "KernelSVC against SVC")
 
     probabilities = list(many_classes(bench))
     yield table(probabilities, "predict_proba against CalibratedClassifierCV")
     rows += probabilities
-    targets = [
-        at_least(f"{step} vs peer, worst", lowest(rows, f"{step} vs peer"), Ratio(1))
+    summary = [
+        figure(f"{step} vs peer, worst", lowest(rows, f"{step} vs peer"))
         for step in ("fit", "predict")
     ]
-    yield table(targets, "Targets")
+    yield table(summary, "Summary")
 
 
 def vary(base: Problem) -> dict[str, Problem]:

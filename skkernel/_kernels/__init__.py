@@ -1,1 +1,1 @@
-"""Kernel formulas, and the kernel matrix in its several forms."""
+"""Each kernel formula, once, and the ways to evaluate it on a tile."""

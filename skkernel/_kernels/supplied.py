@@ -1,38 +1,52 @@
 """Kernels whose values the user supplies, by a callable or as a matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from skkernel._kernels.kernel import Kernel, KernelParameters
-from skkernel._kernels.points import (
-    Array,
-    Rows,
-    as_dense,
-)
+from skkernel._kernels.kernel import TILE_HEIGHT, Kernel, KernelFunction
+from skkernel._runtime import hardware
+from skkernel._runtime.arrays import as_dense, row_width
+from skkernel._typing import Array, Index, Points, Table
 
 
-class UserKernel(Kernel):
-    """A callable `k(A, B)`. Nothing says that it is cheap or safe in threads."""
+@dataclass(frozen=True)
+class UserFunction(KernelFunction):
+    """A callable `k(A, B)`."""
 
-    cost = 50.0
-    thread_safe = False
+    takes_objects = True
 
-    def __init__(self, parameters: KernelParameters, reference: Rows) -> None:
-        super().__init__(parameters, reference)
-        self.function: Any = parameters.kernel
-        self.is_sparse = sparse.issparse(reference)
+    function: Callable[[Any, Any], Any]
+    #: Which kind of sparse container it gets. On a matrix, `*` is the matrix product.
+    takes_sparse_arrays: bool
 
-    def embed(self, X: Rows) -> Rows:
-        if X.dtype == object:
-            return X
-        X = X.astype(np.float64, copy=False)
-        # The matrix class, as SVC passes: callables may use `*` as its product.
-        return sparse.csr_matrix(X) if self.is_sparse else as_dense(X)
+    def prepare(self, X: Table, index: Array) -> tuple[Kernel, Points]:
+        container = sparse.csr_array if self.takes_sparse_arrays else sparse.csr_matrix
+        kernel = _CallableKernel(
+            function=self.function,
+            container=as_dense if isinstance(X, np.ndarray) else container,
+            width=row_width(X),
+            cost=hardware.CALLABLE,
+            has_float32=False,
+        )
+        return kernel, kernel.embed(X[index])
 
-    def tile(self, left: Rows, right: Rows) -> Array:
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _CallableKernel(Kernel):
+    # Nothing says that it is cheap, or safe in threads.
+    has_cheap_calls = thread_safe = False
+
+    function: Callable[[Any, Any], Any]
+    container: Callable[[Any], Any]
+
+    def embed(self, X: Table) -> Points:
+        return X if X.dtype == object else self.container(X.astype(np.float64, copy=False))
+
+    def tile(self, left: Points, right: Points) -> Array:
         values = as_dense(self.function(right, left))
         tile = np.array(np.transpose(values), dtype=np.float64, order="C")
         if tile.shape != (left.shape[0], right.shape[0]):
@@ -46,35 +60,54 @@ class UserKernel(Kernel):
         return tile
 
 
+class Precomputed(KernelFunction):
+    """Values looked up in a matrix whose columns are the training rows."""
+
+    is_pairwise, takes_sparse = True, False
+
+    def prepare(self, X: Table, index: Array) -> tuple[Kernel, Points]:
+        kernel = _GramKernel(width=1, cost=hardware.LOOK_UP, has_float32=False)
+        return kernel, _GramRows(as_dense(X), index)
+
+
 @dataclass(frozen=True)
-class GramRows:
-    """Some rows of a user's kernel matrix, without a copy of them."""
+class _GramRows:
+    """Some rows of a kernel matrix, without a copy of them."""
 
     values: Array
-    rows: Array
+    index: Array
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (len(self.rows), 1)
+        return self.index.shape
 
-    def __getitem__(self, rows: Array | slice) -> GramRows:
-        return GramRows(self.values, self.rows[rows])
+    def __getitem__(self, index: Index) -> _GramRows:
+        return _GramRows(self.values, self.index[index])
 
 
-class Precomputed(Kernel):
-    """Values looked up in a matrix whose columns are the training rows."""
-
-    cost = 4.0
+class _GramKernel(Kernel):
     reads_whole_rows = True
 
-    def tile(self, left: GramRows, right: GramRows | Array) -> Array:
-        if not isinstance(right, GramRows):
-            return right.take(left.rows, axis=1).T.astype(np.float64, copy=False)
+    def embed(self, X: Table) -> Points:
+        return X
+
+    def embed_training(self, X: Table, index: Array) -> Points:
+        return _GramRows(as_dense(X), index)
+
+    def tile(self, left: _GramRows, right: _GramRows | Array) -> Array:
+        if not isinstance(right, _GramRows):
+            return right.take(left.index, axis=1).T.astype(np.float64, copy=False)
         # The training matrix is symmetric, and is read fastest a row at a time.
-        tile = np.empty((len(left.rows), len(right.rows)), right.values.dtype)
-        for row, out in zip(left.rows.tolist(), tile, strict=True):
-            right.values[row].take(right.rows, out=out, mode="clip")
+        tile = np.empty((len(left.index), len(right.index)), right.values.dtype)
+        for row, out in zip(left.index.tolist(), tile, strict=True):
+            right.values[row].take(right.index, out=out, mode="clip")
         return tile.astype(np.float64, copy=False)
 
-    def diagonal(self, points: GramRows) -> Array:
-        return points.values[points.rows, points.rows].astype(np.float64)
+    def tile_shape(self, n_left: int) -> tuple[int, int]:
+        return max(min(n_left, TILE_HEIGHT // 8), 1), 2**15
+
+    def new_rows_tile_shape(self, n_left: int) -> tuple[int, int]:
+        return super().tile_shape(n_left)
+
+    def diagonal(self, points: _GramRows) -> Array:
+        return points.values[points.index, points.index].astype(np.float64)

@@ -1,1 +1,1 @@
-"""Threads, memory and compilation."""
+"""Threads, memory, compilation, hardware costs and rounding."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import joblib
 import scipy.linalg  # noqa: F401  (the controller sees only libraries already loaded)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 
 @cache
@@ -28,7 +28,14 @@ def _libraries() -> tuple[list[Any], list[Any]]:
 
 def _apply(libraries: list[Any], limits: list[int] | None) -> None:
     for number, library in enumerate(libraries):
+        # threadpoolctl obeys only the first thread to set OpenBLAS's limit, until that
+        # lets go. Fits begin and end in any thread, so none of them may hold on.
+        OpenBLASController.clear_controlling_thread(force=True)
         library.set_num_threads(limits[number] if limits else 1)
+        OpenBLASController.clear_controlling_thread()
+
+
+_cpu_count = cache(joblib.cpu_count)  # which knows affinities and a container's quota
 
 
 class _SharedLimits:
@@ -54,7 +61,7 @@ def lower_own_limits() -> None:
 
 
 class LoweredLimits:
-    """Holds every limit at one until `restore`. `threads` is what BLAS was allowed."""
+    """Holds every limit at one until `restore`. `threads` is the least limit before that."""
 
     def __init__(self) -> None:
         shared, per_thread = _libraries()
@@ -63,26 +70,25 @@ class LoweredLimits:
                 _shared.original = [library.num_threads for library in shared]
             self.own = [library.num_threads for library in per_thread]
             _shared.users += 1
-            self.lend(False)
+        self.lend(False)
         limits = zip(shared + per_thread, _shared.original + self.own, strict=True)
-        # cvxopt's BLAS is built with one thread, and threadpoolctl cannot see Apple's.
-        blas = [
-            limit
-            for library, limit in limits
-            if library.user_api == "blas"
-            and getattr(library, "threading_layer", None) != "disabled"
-        ]
-        self.threads = max(blas) if blas else min([joblib.cpu_count(), *self.own])
+        # cvxopt's BLAS is built with one thread, which is nobody's wish.
+        wishes = [n for lib, n in limits if getattr(lib, "threading_layer", None) != "disabled"]
+        self.threads = min([_cpu_count(), *wishes])
 
     def lend(self, lent: bool) -> None:
         """Give BLAS its threads back for a while, unless another fit is using the cores."""
-        lent = lent and _shared.users == 1
-        _apply(_libraries()[0], _shared.original if lent else None)
+        with _shared.lock:
+            lent = lent and _shared.users == 1
+            _apply(_libraries()[0], _shared.original if lent else None)
         _apply(_libraries()[1], self.own if lent else None)
 
     def restore(self) -> None:
         with _shared.lock:
             _shared.users -= 1
             if not _shared.users:
-                _apply(_libraries()[0], _shared.original)
+                # A limit other than one was set by somebody else meanwhile, and stays.
+                shared = _libraries()[0]
+                now = zip((lib.num_threads for lib in shared), _shared.original, strict=True)
+                _apply(shared, [old if new == 1 else new for new, old in now])
         _apply(_libraries()[1], self.own)

@@ -1,5 +1,6 @@
 """How much memory there is, and how much of it a fit may spend."""
 
+import os
 import threading
 from collections.abc import Hashable
 from functools import cache
@@ -11,20 +12,29 @@ import numpy as np
 import psutil
 from numpy.typing import DTypeLike
 
-MEGABYTE = 2**20
+from skkernel._runtime.hardware import CACHE_LINE, MEGABYTE
+from skkernel._typing import Array
+
 _MAX_AUTO_BUDGET = 1024 * MEGABYTE
-_CACHE_LINE = 64
-_CONTAINER_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
 
 
 @cache
 def total_memory() -> int:
-    """Bytes that the machine has, or its container if that is less."""
-    limits = [path.read_text().strip() for path in _CONTAINER_LIMITS if path.exists()]
-    return min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])
+    """Bytes that the machine has, or the least limit of the control groups around us."""
+    return min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))])
+
+
+def cgroup_limits(root: Path) -> list[int]:
+    """Those of this process's group and of its ancestors, in either version of cgroups."""
+    membership, files = root / "proc/self/cgroup", []
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):
+            mount, own = root / "sys/fs/cgroup" / controllers, Path(group.lstrip("/"))
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            files += [mount / level / name for level in (own, *own.parents)]
+    texts = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
+    return [int(text) for text in texts if text.isdigit()]
 
 
 @cache
@@ -54,27 +64,19 @@ def require_memory(size: float, purpose: str, way_out: str) -> None:
         )
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts at a cache line, so that no vector load straddles two."""
-    buffer = np.empty(prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
-
-
-def prefetch(values: np.ndarray) -> None:
-    """Bring contiguous floats into the processor's cache, by reading them in order.
-
-    BLAS reads the wide side of a thin product in strides, and would wait for each line.
-    """
-    np.bitwise_or.reduce(values.view(np.uint32), axis=None)
+    buffer = np.empty(prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)
 
 
 class Workspace(threading.local):
     """Memory that each thread uses again and again, so that the system clears it only once."""
 
     def __init__(self) -> None:
-        self.buffers: dict[Hashable, np.ndarray] = {}
+        self.buffers: dict[Hashable, Array] = {}
 
-    def empty(self, purpose: Hashable, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    def empty(self, purpose: Hashable, shape: tuple[int, ...], dtype: type) -> Array:
         """An array that takes the place of this thread's last one for the same `purpose`."""
         n_bytes = prod(shape) * np.dtype(dtype).itemsize
         if purpose not in self.buffers or len(self.buffers[purpose]) < n_bytes:

@@ -8,9 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from skkernel._runtime.blas import LoweredLimits, lower_own_limits
-
-# Waking a thread and waiting for it takes about a quarter of this.
-_MIN_PARALLEL_COST = 200_000
+from skkernel._runtime.hardware import PARALLEL_WORK
 
 
 class _Team:
@@ -104,14 +102,13 @@ def check_cancelled() -> None:
 
 
 def parallel_map[Item, Result](
-    function: Callable[[Item], Result], items: Sequence[Item], cost: float
+    function: Callable[[Item], Result], items: Sequence[Item], cost: float, thread_safe: bool = True
 ) -> list[Result]:
     """Apply `function` to each item, on idle threads if the work is worth it.
 
-    `cost` estimates the whole work in nanoseconds on one core. It is computed
-    from sizes, here as everywhere in the package, and never read from a clock.
+    `cost` estimates the whole work, as in `hardware.py`.
     """
-    if cost < _MIN_PARALLEL_COST or len(items) == 1:
+    if cost < PARALLEL_WORK or len(items) <= 1 or not thread_safe:
         check_cancelled()
         return [function(item) for item in items]
     with thread_team() as team:
@@ -126,7 +123,7 @@ def parallel_map[Item, Result](
 
 def thread_count(cost: float) -> int:
     """How many threads `parallel_map` has for work of this `cost`."""
-    if cost < _MIN_PARALLEL_COST:
+    if cost < PARALLEL_WORK:
         return 1
     with thread_team() as team:
         return 1 if team.busy else team.size

@@ -1,1 +1,1 @@
-"""Grid search that shares work across the grid."""
+"""Searches that share work among their candidates."""

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.utils import check_array
 
-from skkernel._models.calibrated import CalibratedSVC
-from skkernel._models.svc import KernelSVC
+from skkernel._estimators.calibrated import CalibratedSVC
+from skkernel._estimators.svc import KernelSVC
+from skkernel._runtime.arrays import as_dense
 from skkernel.plot._drawing import add_legend, axes_or_new, literal, pyplot
 from skkernel.plot._fitted import find_pair, pair_scores, read_rows, transform, unwrap
 
@@ -239,7 +239,7 @@ def _shares_of_bound(svc: KernelSVC, X: Any, targets: NDArray, weights: NDArray)
 
 
 def _dense(values: Any) -> NDArray:
-    return values.toarray() if sparse.issparse(values) else np.asarray(values, float)
+    return np.asarray(as_dense(values), float)
 
 
 def _like(X: Any, rows: NDArray) -> Any:

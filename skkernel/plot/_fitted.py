@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from skkernel._models.svc import KernelSVC
+from skkernel._estimators.svc import KernelSVC
 from skkernel._sklearn import check_sample_weight
 
 

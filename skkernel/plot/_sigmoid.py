@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from skkernel._models.calibrated import CalibratedSVC
+from skkernel._estimators.calibrated import CalibratedSVC
 from skkernel.plot._drawing import add_legend, axes_or_new, literal
 from skkernel.plot._fitted import find_pair, pair_scores, read_rows, transform, unwrap
 

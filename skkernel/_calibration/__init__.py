@@ -1,0 +1,1 @@
+"""From an SVM's scores to probabilities, fitted on held-out rows."""

@@ -1,0 +1,1 @@
+"""From what users pass to distinct, weighted rows and their kernel."""

@@ -1,0 +1,1 @@
+"""The public models: parameters, docstrings, warnings and stored state."""

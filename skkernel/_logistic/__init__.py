@@ -1,0 +1,1 @@
+"""Logistic regression: its loss, and a solver for each of two spaces."""

@@ -1,0 +1,1 @@
+"""The solver with a coefficient for each row."""

@@ -1,0 +1,1 @@
+"""The solver with a weight for each feature."""

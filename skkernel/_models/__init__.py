@@ -1,1 +1,0 @@
-"""The estimators: from parameters to problems, from solutions to attributes."""

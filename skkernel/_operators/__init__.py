@@ -1,0 +1,1 @@
+"""The kernel matrix, in its several forms."""

@@ -1,0 +1,1 @@
+"""Scores, labels and probabilities from a fitted expansion."""

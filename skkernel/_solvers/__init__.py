@@ -1,1 +1,0 @@
-"""One method a file: arrays and a kernel matrix in, a frozen result out."""

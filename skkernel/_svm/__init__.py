@@ -1,0 +1,1 @@
+"""The SVMs' dual problem, its formulations, and the methods that solve it."""

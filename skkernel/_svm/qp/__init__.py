@@ -1,0 +1,1 @@
+"""The dual problem as a quadratic programme."""
