@@ -22,6 +22,7 @@ SECTIONS = (
     "startup",
     "memory",
     "search",
+    "auto",
     "large",
     "svr",
 )
@@ -59,7 +60,9 @@ def parse_arguments() -> tuple[list[str], Bench]:
     )
     add("--out", type=Path, metavar="FOLDER", help="where to save tables and chart")
     add("--skip-peers", action="store_true", help="time skkernel alone")
+    add("--no-avx512", action="store_true", help="run as a processor without AVX-512 would")
     options = vars(parser.parse_args())
+    del options["no_avx512"]  # It has acted before NumPy loaded.
     sections = options.pop("sections") or list(SECTIONS)
     if unknown := [name for name in sections if name not in SECTIONS]:
         parser.error(f"no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")

@@ -53,6 +53,7 @@ PROBLEMS = {
     "svmguide1": Recipe((4200, 6, 2), "±1", {"C": 2, "gamma": 2.0}),
     "heart_scale": Recipe((270, 13, 2), "none", {"C": 1, "gamma": 1 / 13}),
     "german_credit": Recipe((1000, 61, 2)),
+    "adult": Recipe((6000, 108, 2)),
     "sonar": Recipe((208, 60, 2)),
     "pima": Recipe((768, 8, 2)),
     "vehicle": Recipe((846, 18, 4)),

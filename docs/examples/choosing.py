@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.calibration import calibration_curve
 from sklearn.datasets import load_breast_cancer, load_digits, make_classification
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import train_test_split
@@ -35,6 +36,10 @@ MODELS = [
     (KernelSVC(), RBF),
     (SVC(), RBF),
     (LogisticRegression(max_iter=1000), {"alpha": [10, 1, 0.1, 0.01, 0.001]}),
+    (
+        HistGradientBoostingClassifier(random_state=0),
+        {"max_iter": [30, 100], "max_leaf_nodes": [4, 31]},
+    ),
     (KNeighborsClassifier(), {"n_neighbors": [1, 3, 7, 15, 31, 63]}),
     (GaussianNB(), {"var_smoothing": [1e-6, 1e-3, 1e-2, 0.1, 1, 10]}),
 ]

@@ -1,4 +1,4 @@
-"""Tune five classifiers with GridSearchCV, and print accuracy, log-loss and time.
+"""Tune classifiers without a grid and with GridSearchCV, and print accuracy, log-loss and time.
 
 Usage: python docs/examples/compare.py
 """
@@ -13,19 +13,20 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
-from skkernel import CalibratedSVC, KernelLogisticRegression, KernelSVC
+from skkernel import CalibratedSVC, KernelAutoSearchCV, KernelLogisticRegression, KernelSVC
 
 C = {"model__C": [1, 10, 100]}
 LAMBDA = {"model__reg_lambda": [0.1, 0.01, 0.001]}  # C = 1 / reg_lambda
 GAMMA = {"model__gamma": [0.03, 0.1, 0.3]}
 MODELS = [
+    (KernelLogisticRegression(), None),  # no grid: KernelAutoSearchCV finds C and gamma
     (KernelLogisticRegression(), LAMBDA | GAMMA),
     (KernelSVC(), C | GAMMA),
     (CalibratedSVC(), C | GAMMA),
     (LogisticRegression(solver="newton-cg"), {"model__alpha": [1, 0.1, 0.01]}),
     (SVC(), C | GAMMA),
 ]
-ROW = "{:26}{:>9}{:>10}{:>10}   {}"
+ROW = "{:33}{:>9}{:>10}{:>10}   {}"
 
 
 def compare(name, X, y):
@@ -36,7 +37,7 @@ def compare(name, X, y):
     print(ROW.format("model", "accuracy", "log-loss", "search s", "chosen"))
     for model, grid in MODELS:
         has_probabilities = hasattr(model, "predict_proba")
-        search = GridSearchCV(
+        search = (GridSearchCV if grid else KernelAutoSearchCV)(
             Pipeline([("scale", MinMaxScaler()), ("model", model)]),
             grid,
             scoring="neg_log_loss" if has_probabilities else "accuracy",
@@ -51,10 +52,10 @@ def compare(name, X, y):
         if has_probabilities:
             loss = f"{log_loss(y_test, search.predict_proba(X_test)):.3f}"
         chosen = ", ".join(
-            f"{parameter.removeprefix('model__')}={value}"
+            f"{parameter.removeprefix('model__')}={value:g}"
             for parameter, value in search.best_params_.items()
         )
-        label = type(model).__name__
+        label = type(model).__name__ + ("" if grid else " (auto)")
         print(ROW.format(label, f"{accuracy:.3f}", loss, f"{seconds:.2f}", chosen))
 
 

@@ -39,11 +39,7 @@ def as_row_partitions(X: Any) -> Any:
 
 
 def in_memory(*values: UserData) -> tuple[UserData, ...]:
-    if not any(map(is_dask, values)):
-        return values
-    import dask
-
-    return dask.compute(*values, traverse=False)
+    return tuple(value.compute() if is_dask(value) else value for value in values)
 
 
 def require_room_for(X: UserData) -> None:

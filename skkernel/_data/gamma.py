@@ -14,16 +14,16 @@ from skkernel._runtime.threads import slices
 
 type Gamma = float | Literal["scale", "auto", "median"]
 
-_MEDIAN_ROWS = 2000
 
-
-def resolve_gamma(gamma: Gamma, kind: type[KernelFunction], rows: TrainingSet) -> float:
+def resolve_gamma(
+    gamma: Gamma, kind: type[KernelFunction], rows: TrainingSet, median_rows: int = 2000
+) -> float:
     if not isinstance(gamma, str):
         return float(gamma)
     if gamma == "median":
         if kind.metric is None:
             raise ValueError("gamma='median' needs the rbf or laplacian kernel.")
-        spread = _median_distance(rows, kind.metric)
+        spread = _median_distance(rows, kind.metric, median_rows)
     elif not kind.uses_gamma:
         return 0.0
     else:
@@ -61,12 +61,12 @@ def _variance(rows: TrainingSet) -> float:
     return 0.0 if total <= (1e-15 * mean) ** 2 * width < np.inf else total
 
 
-def _median_distance(rows: TrainingSet, metric: str) -> float:
+def _median_distance(rows: TrainingSet, metric: str, most: int) -> float:
     index, X = rows.firsts[np.unique(rows.feature_ids, return_index=True)[1]], rows.X
     if len(index) < 2:
         return 0.0
     is_dense = isinstance(X, np.ndarray)
-    most = min(max(8 * piece_rows(X.shape[1]), 100), _MEDIAN_ROWS) if is_dense else _MEDIAN_ROWS
+    most = min(max(8 * piece_rows(X.shape[1]), 100), most) if is_dense else most
     sample = X[index[np.linspace(0, len(index) - 1, min(len(index), most)).astype(int)]]
     if isinstance(sample, np.ndarray):
         return np.median(pdist(sample, metric))  # type: ignore[call-overload]

@@ -48,11 +48,8 @@ def check_partition(kind: type[KernelFunction], X: UserData) -> Table:
 
 def check_values(kind: type[KernelFunction], X: Table) -> None:
     values = X if isinstance(X, np.ndarray) else X.data
-    if values.dtype.kind == "f" and values.size:
-        # NaN and infinity show in the extremes, which need no temporary array.
-        extremes = np.array([values.min(), values.max()], dtype=np.float64)
-        if not np.isfinite(extremes).all():
-            assert_all_finite(extremes, input_name="X")
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        assert_all_finite(values, input_name="X")
     if not kind.takes_negative:
         check_non_negative(X, "the chi2 kernel: X contains negative values")
 

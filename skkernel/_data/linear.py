@@ -5,9 +5,8 @@ from scipy import sparse
 
 from skkernel._kernels.sparse import UsedColumns
 from skkernel._operators.features import LinearMatrix
-from skkernel._runtime.hardware import piece_rows
+from skkernel._runtime.arrays import float64_rows
 from skkernel._runtime.rounding import check_magnitude
-from skkernel._runtime.threads import slices
 from skkernel._typing import Array, Table
 
 # A feature of this root mean square costs kernel values six digits, and an offset as many.
@@ -23,9 +22,7 @@ class LinearFeatures:
         self.width, self.columns = X.shape[1], None
         values: Table
         if isinstance(X, np.ndarray):
-            values = np.empty((len(index), self.width))
-            for part in slices(len(index), piece_rows(self.width)):
-                values[part] = X.take(index[part], axis=0)
+            values = float64_rows(X, index)
         else:
             X = X[index]
             columns = UsedColumns(X.indices, self.width)

@@ -18,6 +18,7 @@ from skkernel._kernels.registry import kernel_function, kernel_kind
 from skkernel._operators.computed import ComputedMatrix
 from skkernel._operators.landmarks import choose_landmarks, sample_quota
 from skkernel._operators.nystrom import Landmarks, NystromMatrix
+from skkernel._runtime.arrays import float64_rows
 from skkernel._runtime.hardware import COMPILED_VALUES
 from skkernel._runtime.rounding import check_magnitude
 from skkernel._runtime.warn import warn
@@ -177,5 +178,7 @@ class PreparedData:
         """A float64 copy of some of the user's rows; empty for a precomputed kernel."""
         if self.function.is_pairwise:
             return np.empty((0, 0))
-        rows = self.rows.X[index]
-        return rows.astype(np.float64, copy=False) if is_numeric(rows) else rows
+        X = self.rows.X
+        if not isinstance(X, np.ndarray):
+            return X[index].astype(np.float64, copy=False)
+        return float64_rows(X, index) if is_numeric(X) else X[index]

@@ -117,9 +117,7 @@ class KernelLogisticRegression(ProbabilisticClassifier):
         return data
 
     def _solve(self, data: PreparedData, Cs: list[float], stopping: Stopping, **_: Any) -> Path:
-        fits = list(
-            logistic_path(data, Cs, bool(self.fit_intercept), stopping, self._warm_solution())
-        )
+        fits = logistic_path(data, Cs, bool(self.fit_intercept), stopping, self._warm_solution())
         attributes = [
             predictor_attributes(predictor, data.options, data.gamma)
             | {

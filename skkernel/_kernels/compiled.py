@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skkernel._kernels.dense import DenseKernel
-from skkernel._kernels.kernel import RowWriter, both_ways
+from skkernel._kernels.kernel import RowWriter
 from skkernel._kernels.loops import BLOCK, Loops, loops
 from skkernel._runtime import hardware
 from skkernel._runtime.jit import IS_DISABLED
@@ -21,8 +21,6 @@ from skkernel._typing import Array
 _SAMPLE = 200
 # Skipping zeros must promise this gain, because it has to find them first.
 _LEAST_GAIN = 1.3
-# Each mirrored output costs a sum across a vector's lanes. With more, BLAS does better.
-_MAX_MIRRORED = 6
 _NO_COLUMNS = np.empty((0, 0), np.intp)
 
 
@@ -65,7 +63,7 @@ class _CompiledKernel(DenseKernel):
 
     @property
     def repays_keeping(self) -> bool:
-        return self.cost > 5 * hardware.STREAM
+        return self.cost > 3 * hardware.STREAM
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -116,8 +114,6 @@ class _CompiledKernel(DenseKernel):
     def mirrored_sums(
         self, left: _Left, right: _Right, left_coef: Array, right_coef: Array
     ) -> tuple[Array, Array]:
-        if len(left_coef) > _MAX_MIRRORED:
-            return both_ways(self.tile(left, right), left_coef, right_coef)
         sums, mirrored = self._expand(left, right, left_coef, (0, len(left.values)), right_coef)
         return sums[0], mirrored
 
@@ -126,13 +122,16 @@ class _CompiledKernel(DenseKernel):
     ) -> tuple[Array, Array]:
         length, dtype = len(right.panels) * self.lanes, self.dtype
         sums = np.zeros((len(bounds) - 1, len(coef), length), dtype)
-        padded = np.zeros((len(right_coef), length), dtype)
-        padded[:, : right.size] = right_coef
-        mirrored = np.zeros((len(right_coef), len(left.values)), dtype)
-        block, coef = aligned_empty((BLOCK, self.lanes), dtype), np.ascontiguousarray(coef)
-        sides = *left, np.array(bounds), right.panels
-        self.loops.expand(*sides, self.constants, block, coef, sums, padded, mirrored)
-        return sums[..., : right.size], mirrored
+        padded = aligned_empty((len(right_coef), length), dtype)
+        padded[:, : right.size], padded[:, right.size :] = right_coef, 0.0
+        # With room for a last group of four rows that is not full.
+        mirrored = np.empty((len(right_coef), len(left.values) + 3), dtype)
+        blocks = aligned_empty(
+            (len(right.panels) if len(right_coef) else 1, BLOCK, self.lanes), dtype
+        )
+        sides, coef = (*left, np.array(bounds), right.panels), np.ascontiguousarray(coef)
+        self.loops.expand(*sides, self.constants, blocks, coef, sums, padded, mirrored)
+        return sums[..., : right.size], mirrored[:, :-3]
 
     def tile_shape(self, n_left: int) -> tuple[int, int]:
         # No tile is stored. The left side must stay in the L2 cache, and a call be long.

@@ -7,10 +7,10 @@ import numpy as np
 from skkernel._kernels.dense import DenseKernel
 from skkernel._kernels.formulas import Formula
 from skkernel._kernels.kernel import Kernel
-from skkernel._kernels.sparse import FAR, SparseL1Kernel, SplitKernel, UsedColumns
+from skkernel._kernels.sparse import SparseL1Kernel, SplitKernel, UsedColumns
 from skkernel._runtime import hardware
 from skkernel._runtime.arrays import row_width
-from skkernel._runtime.rounding import check_magnitude
+from skkernel._runtime.rounding import FAR, check_magnitude
 from skkernel._typing import Array, Points, Sparse, Table
 
 # From this density on, BLAS beats a sparse product on a column.

@@ -75,10 +75,10 @@ def loops(formula: type[Formula], skips_zeros: bool) -> Loops:
         """`out[:, first:last]` gets the values of each group of left rows at its own panels."""
         lanes = block.shape[1]
         for group in range(len(bounds) - 1):
-            for p in range(panels.shape[1]):
-                column = first + p * lanes
-                for start in range(bounds[group], bounds[group + 1], BLOCK):
-                    stop = min(start + BLOCK, bounds[group + 1])
+            for start in range(bounds[group], bounds[group + 1], BLOCK):
+                stop = min(start + BLOCK, bounds[group + 1])
+                for p in range(panels.shape[1]):
+                    column = first + p * lanes
                     fill(left, columns, start, stop, panels[group, p], c, block)
                     for i in range(start, stop):
                         if column + lanes <= last:
@@ -93,24 +93,24 @@ def loops(formula: type[Formula], skips_zeros: bool) -> Loops:
         bounds: Array,
         panels: Array,
         c: Constants,
-        block: Array,
+        blocks: Array,
         coef: Array,
         sums: Array,
         right_coef: Array,
         mirrored: Array,
     ) -> None:
-        """Add `coef @ tile` to each group's `sums`, and `right_coef @ tile.T` to `mirrored`."""
-        for p in range(len(panels)):
-            column = p * block.shape[1]
-            for group in range(len(bounds) - 1):
-                for start in range(bounds[group], bounds[group + 1], BLOCK):
-                    stop = min(start + BLOCK, bounds[group + 1])
+        """Add `coef @ tile` to each group's `sums`, and write `right_coef @ tile.T`.
+
+        The second needs one of the `blocks` for each panel, and the first only one in all.
+        """
+        for group in range(len(bounds) - 1):
+            for start in range(bounds[group], bounds[group + 1], BLOCK):
+                stop = min(start + BLOCK, bounds[group + 1])
+                for p in range(len(panels)):
+                    block = blocks[p if len(right_coef) else 0]
                     fill(left, columns, start, stop, panels[p], c, block)
-                    _add_combinations(coef, start, stop, block, sums[group], column)
-                    for o in range(len(right_coef)):
-                        weights = load(right_coef, (o, column))
-                        for i in range(start, stop):
-                            mirrored[o, i] += total(weights * load(block, (i - start, 0)))
+                    _add_combinations(coef, start, stop, block, sums[group], p * block.shape[1])
+                _write_mirrored(right_coef, start, stop, blocks, mirrored)
 
     variant = formula.__name__ + "SkippingZeros" * skips_zeros
     return Loops(jit(write, variant), jit(expand, variant))
@@ -137,3 +137,17 @@ def _add_combinations(
         for i in range(start, stop):
             s += coef[o, i] * load(block, (i - start, 0))
         store(sums, (o, column), load(sums, (o, column)) + s)
+
+
+@helper
+def _write_mirrored(coef: Array, start: int, stop: int, blocks: Array, sums: Array) -> None:
+    """`sums[:, start:stop] = coef @ hstack(blocks).T`, four rows at a time."""
+    for i in range(0, stop - start if len(coef) else 0, 4):
+        for o in range(len(coef)):
+            s0 = s1 = s2 = s3 = zeros(coef)
+            for p in range(len(blocks)):
+                v = load(coef, (o, p * blocks.shape[2]))
+                s0, s1 = s0 + v * load(blocks, (p, i, 0)), s1 + v * load(blocks, (p, i + 1, 0))
+                s2, s3 = s2 + v * load(blocks, (p, i + 2, 0)), s3 + v * load(blocks, (p, i + 3, 0))
+            sums[o, start + i], sums[o, start + i + 1] = total(s0), total(s1)
+            sums[o, start + i + 2], sums[o, start + i + 3] = total(s2), total(s3)

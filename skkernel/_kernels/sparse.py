@@ -15,11 +15,9 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from skkernel._kernels.dense import FormulaKernel, lengths
 from skkernel._kernels.kernel import TILE_HEIGHT
 from skkernel._runtime.hardware import TILE_VALUES, piece_rows
+from skkernel._runtime.rounding import FAR
 from skkernel._runtime.threads import slices, thread_team
 from skkernel._typing import Array, Index, Sparse, Table
-
-# Beyond this squared length of a point, an inner product with it loses over five digits.
-FAR = 2e5
 
 
 class UsedColumns:

@@ -1,7 +1,7 @@
 """Chooses the space in which a logistic model is solved, and follows a path of C in it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -52,6 +52,11 @@ class _Space(ABC):
 
     @abstractmethod
     def predictor(self, solution: LogisticSolution) -> Predictor: ...
+
+    def release_matrix(self) -> None:
+        """Free the points, before the model takes its copy of the rows."""
+        self.__dict__.pop("solver", None)
+        self.__dict__.pop("matrix", None)
 
     def _on_rows(self, index: Array, coef: Array, intercept: Array) -> Predictor:
         """From coefficients on the distinct rows `index`, which it puts in the user's order."""
@@ -194,12 +199,15 @@ def logistic_path(
     fit_intercept: bool,
     stopping: Stopping,
     start: LogisticSolution | None = None,
-) -> Iterator[LogisticFit]:
+) -> list[LogisticFit]:
     """The fit for each of the ascending `Cs`. Any `start` is safe."""
     space = _choose_space(data, fit_intercept, len(Cs))
     if start is not None and start.coef.shape != (space.loss(1.0).n_scores, space.width):
         start = None
+    solutions = []
     for C in Cs:
         monitor = Monitor(stopping.tol, stopping.max_iter, stopping.reporter(1 / len(Cs)))
         start = space.solve(C, start, monitor)
-        yield LogisticFit(space.predictor(start), start)
+        solutions.append(start)
+    space.release_matrix()
+    return [LogisticFit(space.predictor(solution), solution) for solution in solutions]

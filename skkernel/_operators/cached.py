@@ -79,7 +79,7 @@ class CachedMatrix(KernelMatrix):
                 add_rows(values, slots[part], coef[part], total)
                 return total[self.own]
             total = np.zeros(self.size)
-            _add_columns(values, slots[part], coef[part], self.own, total)
+            add_columns(values, slots[part], coef[part], self.own, total)
             return total
 
         if (cost := len(slots) * self.size * self.cost) < 1.5 * hardware.PARALLEL_WORK:
@@ -110,7 +110,7 @@ def gather(values: Array, slots: Array, columns: Array, out: Array) -> None:
 
 
 @jit
-def _add_columns(values: Array, slots: Array, coef: Array, columns: Array, total: Array) -> None:
+def add_columns(values: Array, slots: Array, coef: Array, columns: Array, total: Array) -> None:
     """`total += coef @ values[slots][:, columns]`."""
     for i in range(len(slots)):
         row, weight = values[slots[i]], coef[i]

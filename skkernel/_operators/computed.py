@@ -145,7 +145,7 @@ class ComputedMatrix(DirectMatrix):
 
         # Seldom do more than half of the rows ever move.
         coverage = min(2 * budget / (np.dtype(self.dtype).itemsize * self.size**2 + 1), 1)
-        if coverage * self.kernel.cost * n_uses > hardware.CACHING:
+        if coverage * (self.cost - hardware.STREAM) * n_uses > hardware.CACHING / 2:
             return CachedMatrix(RowCache(self, budget))
         return self
 

@@ -18,7 +18,6 @@ from skkernel._runtime.arrays import as_dense, row_width
 from skkernel._runtime.threads import parallel_map, slices
 from skkernel._typing import Array, Index, Table
 
-_CHUNK_VALUES = 2 * hardware.TILE_VALUES
 _NO_FEATURES = np.empty(0, np.intp)
 
 
@@ -61,7 +60,7 @@ class FeatureMatrix(KernelMatrix):
 
     def _chunks(self, length: int, extra_cost: float) -> tuple[list[slice], float, bool]:
         """For `parallel_map`: pieces of `length` rows that stay in the cache."""
-        step = max(int(_CHUNK_VALUES / (self.row_values + 2 * extra_cost + 1)), 256)
+        step = max(int(hardware.TILE_VALUES / (self.row_values + 2 * extra_cost + 1)), 256)
         return slices(length, step), length * (self.row_cost + extra_cost), self.thread_safe
 
     def sum_chunks[Sum](
@@ -108,7 +107,7 @@ class FeatureMatrix(KernelMatrix):
         def fill(part: slice) -> None:
             values[part] = self.whiten(self.basis(index[part]))
 
-        parts = slices(len(index), max(_CHUNK_VALUES // (self.rank + 1), 256))
+        parts = slices(len(index), max(2 * hardware.TILE_VALUES // (self.rank + 1), 256))
         parallel_map(fill, parts, len(index) * self.feature_cost, self.thread_safe)
         return values
 

@@ -31,8 +31,8 @@ class Landmarks:
     whitener: Array
 
     @cached_property
-    def left(self) -> Any:
-        return self.kernel.left(self.points, np.arange(self.points.shape[0]))
+    def right(self) -> Any:
+        return self.kernel.right(self.points)
 
 
 class NystromMatrix(FeatureMatrix):
@@ -47,7 +47,8 @@ class NystromMatrix(FeatureMatrix):
         self.cost, self.thread_safe = feature_value_cost(self.row_cost), self.kernel.thread_safe
 
     def basis(self, index: Index) -> Array:
-        return self.kernel.tile(self.landmarks.left, self.kernel.right(self.points[index])).T
+        index = np.arange(*index.indices(self.size)) if isinstance(index, slice) else index
+        return self.kernel.tile(self.kernel.left(self.points, index), self.landmarks.right)
 
     def whiten(self, values: Table) -> Array:
         whitener = self.landmarks.whitener

@@ -6,6 +6,8 @@ from typing import Any, TypeIs
 import numpy as np
 from scipy import sparse
 
+from skkernel._runtime.hardware import piece_rows
+from skkernel._runtime.threads import slices
 from skkernel._sklearn import array_namespace
 from skkernel._typing import Array, Points, Sparse, Table
 
@@ -58,3 +60,11 @@ def stack_rows(parts: Sequence[Any]) -> Table:
 def times(coef: Table, rows: Table) -> Table:
     """`coef @ rows`, which is sparse if `rows` is."""
     return sparse.csr_array(sparse.csr_array(coef) @ rows) if is_sparse(rows) else coef @ rows
+
+
+def float64_rows(X: Array, index: Array) -> Array:
+    """`X[index]` in float64, with no second whole copy in its own type."""
+    rows = np.empty((len(index), X.shape[1]))
+    for part in slices(len(index), piece_rows(8 * X.shape[1])):
+        rows[part] = X.take(index[part], axis=0)
+    return rows

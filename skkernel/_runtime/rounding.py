@@ -12,6 +12,8 @@ import numpy as np
 from skkernel._typing import Array
 
 FLOAT32, FLOAT64 = 2.0**-24, 2.0**-53
+#: Beyond this magnitude a Gaussian is taken by differences, and a sigmoid is saturated.
+FAR = 2e5
 # Squares of kernel values must stay finite.
 _MAX_MAGNITUDE = 1e150
 # Smaller coefficients times kernel values underflow in float32.
@@ -63,7 +65,8 @@ def residual_noise(lengths: Array, magnitude: float) -> tuple[Array, float]:
     Gaussian, whose values are at most 1 and may still be many roundings off. Returns d and κ.
     """
     largest = lengths.max() ** 2
-    return lengths, float(magnitude / largest) if magnitude < np.inf and largest >= 1 else 1.0
+    is_known = magnitude < np.inf and largest >= 1
+    return lengths, min(float(magnitude / largest), FAR) if is_known else 1.0
 
 
 def check_magnitude(magnitude: float) -> None:

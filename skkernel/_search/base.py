@@ -1,8 +1,10 @@
 """What the searches share: `GridSearchCV`'s course of a fit, with shared evaluation."""
 
+import itertools
 import time
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from joblib import effective_n_jobs
@@ -10,13 +12,14 @@ from joblib.parallel import get_active_backend
 from sklearn.base import clone, is_classifier
 from sklearn.callback import with_callbacks
 from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from skkernel._estimators.progress import Progress
 from skkernel._estimators.storage import Stored
 from skkernel._search.evaluation import Job, Outcome, Study
-from skkernel._search.plan import Params, configured, plan
+from skkernel._search.plan import Family, Params, configured, plan
 from skkernel._sklearn import (
     BaseSearchCV,
     check_method_params,
@@ -38,19 +41,24 @@ _OPTIONAL_ATTRIBUTES = (
 _ANNOUNCES_STARTS = 10
 
 
+@dataclass
 class Evaluator:
     """Evaluates candidates on a search's splits, as often as the search likes."""
 
-    def __init__(
-        self,
-        study: Study,
-        splits: list[tuple[Array, Array]],
-        parallel: Parallel,
-        progress: Progress,
-        context: Any,
-    ) -> None:
-        self.study, self.splits, self.parallel, self.progress = study, splits, parallel, progress
-        self.context, self.n_tasks = context, 0
+    study: Study
+    splits: list[tuple[Array, Array]]
+    parallel: Parallel
+    progress: Progress
+    #: The callback context of the search, if callbacks watch it.
+    context: Any
+    task_ids: Iterator[int] = field(default_factory=itertools.count)
+
+    def training_rows(self, params: Params) -> tuple[UserData, UserData]:
+        """`X` and `y` of the first split, as a candidate's last step would get them."""
+        has_preprocessing = type(self.study.estimator) is Pipeline
+        family = Family([{0: params}], True, has_preprocessing, 1)
+        prepared = Job(self.study, family, 0, *self.splits[0]).prepare()
+        return prepared.X, prepared.y
 
     def __call__(
         self, candidates: list[Params], splits: Iterable[int] | None = None, share: float = 1.0
@@ -66,8 +74,9 @@ class Evaluator:
         if self.context:
             jobs.sort(key=lambda job: min(job.family.paths[0]))
             for job in jobs:
-                job.context = self.context.subcontext("candidate-split-evaluation", self.n_tasks)
-                self.n_tasks += 1
+                job.context = self.context.subcontext(
+                    "candidate-split-evaluation", next(self.task_ids)
+                )
         elif effective_n_jobs(self.parallel.n_jobs) > 1:
             jobs = [part for job in jobs for part in job.in_parts()]
         outcomes: dict[tuple[int, int], Outcome] = {}
@@ -180,7 +189,7 @@ class KernelSearch(Stored, BaseSearchCV):
             Progress(self, self.verbose == 1) as progress,
             Parallel(
                 n_jobs=self.n_jobs,
-                pre_dispatch=self.pre_dispatch,
+                pre_dispatch=getattr(self, "pre_dispatch", "2*n_jobs"),
                 batch_size=1,  # a batch of jobs at the end leaves the other workers idle
                 return_as="generator" if streams else "list",
             ) as parallel,

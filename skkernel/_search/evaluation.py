@@ -108,7 +108,7 @@ class Job:
                 results = self._alone(path)
             else:
                 try:
-                    prepared = prepared or self._prepare()
+                    prepared = prepared or self.prepare()
                     results = self._together(prepared, path)
                 except Exception:
                     # Ordinary fits find whose failure it is, and report it the usual way.
@@ -137,7 +137,7 @@ class Job:
         """A new copy each time, because preprocessing may overwrite its input."""
         return safe_split(estimator, self.study.X, None, index, self.train)[0]
 
-    def _prepare(self) -> _Prepared:
+    def prepare(self) -> _Prepared:
         """Fit the preprocessing on the training rows alone."""
         started, study, steps = time.perf_counter(), self.study, []
         estimator = configured(study.estimator, next(iter(self.family.paths[0].values())))

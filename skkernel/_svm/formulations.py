@@ -13,6 +13,7 @@ vector regression", 2004.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from math import comb
 
 import numpy as np
@@ -38,14 +39,21 @@ class Batch:
     #: For each row of each task, its coefficient's row in the model; -1 past the task's end.
     slots: Array
 
+    @cached_property
+    def _used(self) -> tuple[Array, tuple[Array, Array]]:
+        """Where the tasks have a row, and the places of those in a model."""
+        used = np.flatnonzero(self.slots >= 0)
+        return used, (
+            self.slots.take(used),
+            np.broadcast_to(self.index, self.slots.shape).take(used),
+        )
+
     def scatter(self, coef: Array, model: Array) -> None:
         """Write the tasks' `coef` into the `model`'s array of (slots, distinct rows)."""
-        is_used, merged = (
-            self.slots >= 0,
-            coef.reshape(len(coef), -1, self.slots.shape[1]).sum(axis=1),
-        )
-        index = np.broadcast_to(self.index, self.slots.shape)
-        model[self.slots[is_used], index[is_used]] = merged[is_used]
+        if coef.shape != self.slots.shape:
+            coef = coef.reshape(len(coef), -1, self.slots.shape[1]).sum(axis=1)
+        used, (slots, index) = self._used
+        model.ravel()[slots * model.shape[1] + index] = coef.take(used)
 
     def gather(self, model: Array) -> Array:
         """The inverse of `scatter`."""

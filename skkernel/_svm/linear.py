@@ -13,8 +13,9 @@ the penalty ρ, so this certifies nothing: it leaves the solvers little to do.
 import numpy as np
 
 from skkernel._operators.features import FeatureMatrix
+from skkernel._runtime.hardware import piece_rows
 from skkernel._runtime.jit import jit
-from skkernel._runtime.threads import check_cancelled
+from skkernel._runtime.threads import check_cancelled, slices
 from skkernel._svm.dual import DualProblem, Point
 from skkernel._svm.stack import MatrixStack
 from skkernel._svm.start import start_from
@@ -44,6 +45,28 @@ def improve_start(
     return start_from(stack, problem, np.nan_to_num(coef)[None], start)
 
 
+class _HeldFeatures:
+    """The rows of Z for one stage after another, in float32. Most serve several stages."""
+
+    def __init__(self, matrix: FeatureMatrix, capacity: int) -> None:
+        self.matrix, self.slots = matrix.with_float32_features(), np.full(matrix.size, -1)
+        self.values, self.norms = np.empty((capacity, matrix.rank), np.float32), np.empty(capacity)
+
+    def fetch(self, index: Array) -> Array:
+        """Where those rows are in `values`. The others make room."""
+        is_wanted, is_taken = np.zeros(len(self.slots), bool), np.zeros(len(self.values), bool)
+        is_wanted[index] = True
+        self.slots[~is_wanted] = -1
+        is_taken[self.slots[self.slots >= 0]] = True
+        missing = np.flatnonzero(is_wanted & (self.slots < 0))
+        self.slots[missing] = np.flatnonzero(~is_taken)[: len(missing)]
+        for part in slices(len(missing), 4 * piece_rows(self.matrix.rank)):
+            new, slots = missing[part], self.slots[missing[part]]
+            features = self.matrix.features(new, np.empty((len(new), self.matrix.rank), np.float32))
+            self.values[slots], self.norms[slots] = features, np.vecdot(features, features)
+        return self.slots[index]
+
+
 def _descend(
     matrix: FeatureMatrix,
     owners: Array,
@@ -55,6 +78,7 @@ def _descend(
 ) -> Array:
     """Each stage holds the features of the variables that are most likely to move."""
     size, capacity = len(owners), max(memory // (8 * matrix.rank), 2000)
+    held = _HeldFeatures(matrix, min(capacity, matrix.size))
     rng, support = np.random.default_rng(0), coef.nonzero()[0]
     weights = matrix.weights(coef[support], owners[support])
     # The multiplier of Σa = 0, which is the intercept, and Σa itself.
@@ -75,10 +99,8 @@ def _descend(
             index = np.argpartition(distance, count - 1)[:count]
         else:
             index = rng.permutation(size)[: min(max(size // 8, 4 * matrix.rank), capacity)]
-        features = matrix.features(owners[index], np.empty((len(index), matrix.rank), np.float32))
-        after = coef[index]
-        _solve_stage(features, problem.restricted(index, 0.0), after, weights, balance, goal, rng)
-        del features
+        after, stage = coef[index], problem.restricted(index, 0.0)
+        _solve_stage(held, held.fetch(owners[index]), stage, after, weights, balance, goal, rng)
         coef[index] = after
         residual = problem.target - matrix.evaluate(weights)[owners]
         goal = max(goal / 3.2, 3 * tol)
@@ -86,7 +108,8 @@ def _descend(
 
 
 def _solve_stage(
-    features: Array,
+    held: _HeldFeatures,
+    slots: Array,
     problem: DualProblem,
     coef: Array,
     weights: Array,
@@ -95,7 +118,7 @@ def _solve_stage(
     rng: np.random.Generator,
 ) -> None:
     """Sweep until no violation exceeds `goal`, setting aside variables stuck at a bound."""
-    norms = np.einsum("ij,ij->i", features, features).astype(np.float64)
+    norms = held.norms[slots]
     # Weak beside the curvature, so that the constraint does not shorten the steps.
     penalty = 0.1 * norms.mean() + 1e-300
     everyone = np.arange(len(coef))
@@ -104,7 +127,7 @@ def _solve_stage(
         check_cancelled()
         order = rng.permutation(active)
         violation, n_kept = _sweep(
-            features, norms, *problem[:3], coef, weights, balance, penalty, margin, order
+            held.values, slots, norms, *problem[:3], coef, weights, balance, penalty, margin, order
         )
         visits += len(active) + 100
         if violation <= goal and len(active) == len(coef):
@@ -115,6 +138,7 @@ def _solve_stage(
 @jit
 def _sweep(
     features: Array,
+    slots: Array,
     norms: Array,
     target: Array,
     lower: Array,
@@ -134,7 +158,7 @@ def _sweep(
     intercept, total = balance[0], balance[1]
     violation, n_kept = 0.0, 0
     for i in order:
-        row, score = features[i], 0.0
+        row, score = features[slots[i]], 0.0
         for j in range(len(weights)):
             score += row[j] * weights[j]
         slack = target[i] - score - intercept - penalty * total

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # The picture extends this share of each feature's range beyond the data.
 _PADDING = 0.1
+# Up to this many rows, marks have their full size.
+_ROOMY_ROWS = 300
 # How far rounding may take a coefficient from its bound, relatively.
 _ROUNDING = 1e-9
 
@@ -162,12 +164,17 @@ class SupportVectorDisplay:
         def mark(rows: NDArray, **style: Any) -> PathCollection:
             return ax.scatter(self.points[rows, 0], self.points[rows, 1], **style)
 
+        # Marks shrink as the rows crowd, and the many bounded ones lie beneath the rows.
+        scale = min((_ROOMY_ROWS / len(self.points)) ** 0.6, 1.0)
         self.scatters_ = [
-            mark(self.targets == number, s=12, color=color) for number, color in enumerate(colors)
+            mark(self.targets == number, s=max(12 * scale, 4), color=color, linewidths=0, zorder=2)
+            for number, color in enumerate(colors)
         ]
-        ring = {"s": 55, "facecolors": "none", "linewidths": 0.9}
-        self.free_ = mark(self.free, edgecolors="k", **ring)
-        self.bounded_ = mark(self.bounded, marker="s", edgecolors="0.5", **ring)
+        ring = {"facecolors": "none", "linewidths": max(0.9 * scale, 0.4)}
+        self.free_ = mark(self.free, s=max(55 * scale, 30), edgecolors="k", zorder=3, **ring)
+        self.bounded_ = mark(
+            self.bounded, s=max(55 * scale, 9), marker="s", edgecolors="0.5", zorder=1, **ring
+        )
         entries: list[tuple[Any, object]] = [
             *zip(self.scatters_, self.class_names, strict=True),
             (self.free_, f"free ({len(self.free)})"),
@@ -183,6 +190,7 @@ class SupportVectorDisplay:
                 colors="k",
                 linestyles=["--", "-", "--"],
                 linewidths=[0.8, 1.4, 0.8],
+                zorder=4,
             )
             margin, boundary, _ = self.contours_.legend_elements()[0]
             entries += [(boundary, "boundary"), (margin, "margins")]

@@ -13,6 +13,7 @@ from skkernel.plot._drawing import axes_or_new, literal, pyplot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.text import Text
 
 # Values drawn from a distribution never repeat, so they are rounded to this many.
 _SAMPLED_LEVELS = 7
@@ -26,6 +27,7 @@ _MAX_TICK_CHARACTERS = 40
 class SearchHeatmapDisplay:
     """The mean test score for each C (or `reg_lambda`) and gamma of a search.
 
+    Where only one of the two varies, it is a curve with error bars.
     Create the display with `from_search`. Its parameters are stored as attributes.
 
     Parameters
@@ -34,6 +36,8 @@ class SearchHeatmapDisplay:
         The best score in each cell; NaN if it was not tried or every fit failed.
     failed : ndarray of shape (n_strengths, n_gammas)
         The cells that were tried and have no score.
+    errors : ndarray of shape (n_strengths, n_gammas), default=None
+        The standard deviation of each score over the splits.
     strengths, gammas : list
         The values of the rows and the columns. None stands for candidates that leave
         the parameter as the estimator has it.
@@ -46,10 +50,12 @@ class SearchHeatmapDisplay:
     ----------
     ax_, figure_ : matplotlib Axes and Figure
         Where the display was last drawn.
-    im_ : matplotlib AxesImage
+    im_ : matplotlib AxesImage or None
         The cells.
-    colorbar_ : matplotlib Colorbar
+    colorbar_ : matplotlib Colorbar or None
         Their scale.
+    errorbar_ : matplotlib ErrorbarContainer or None
+        The curve.
     text_ : list of matplotlib Text
         What is written in the cells.
     """
@@ -62,6 +68,7 @@ class SearchHeatmapDisplay:
     strength_name: str
     gamma_name: str
     score_name: str
+    errors: NDArray | None = None
 
     @classmethod
     def from_search(
@@ -118,14 +125,16 @@ class SearchHeatmapDisplay:
         means = np.asarray(results[f"mean_test_{metric}"], dtype=float)[kept]
         rounds = np.asarray(results.get("iter", [0] * len(results["params"])))[kept]
         scores = np.full((len(rows.levels), len(columns.levels)), np.nan)
+        deviations, errors = np.asarray(results[f"std_test_{metric}"])[kept], scores.copy()
         tried = np.zeros(scores.shape, dtype=bool)
         # From worst to best, so that the best is written last. Ties go to the first.
         order = np.lexsort((-np.array(kept), means, rounds, np.isfinite(means)))
         for number in order:
             cell = rows.positions[number], columns.positions[number]
-            scores[cell], tried[cell] = means[number], True
+            scores[cell], errors[cell], tried[cell] = means[number], deviations[number], True
         return cls(
             scores=scores,
+            errors=errors,
             failed=tried & ~np.isfinite(scores),
             strengths=rows.levels,
             gammas=columns.levels,
@@ -138,10 +147,47 @@ class SearchHeatmapDisplay:
     def plot(self, ax: Axes | None = None, **kwargs: Any) -> SearchHeatmapDisplay:
         """Draw on `ax`, or in a new figure, and return the display.
 
-        Keywords such as `cmap` and `vmin` go to matplotlib's `imshow`.
+        Keywords such as `cmap` and `vmin` go to matplotlib's `imshow`. A curve takes only
+        `vmin` and `vmax`, as the limits of its scores.
         """
         self.ax_ = ax = axes_or_new(ax)
         self.figure_ = ax.figure
+        self.text_: list[Text] = []
+        self.im_: Any = None
+        self.colorbar_: Any = None
+        self.errorbar_: Any = None
+        if 1 in self.scores.shape:
+            self._plot_curve(ax, kwargs.get("vmin"), kwargs.get("vmax"))
+        else:
+            self._plot_cells(ax, kwargs)
+        return self
+
+    def _plot_curve(self, ax: Axes, lowest: float | None, highest: float | None) -> None:
+        by_gamma = len(self.gammas) > 1
+        levels, name = (
+            (self.gammas, self.gamma_name) if by_gamma else (self.strengths, self.strength_name)
+        )
+        scores, errors = self.scores.ravel(), None if self.errors is None else self.errors.ravel()
+        is_numeric = all(isinstance(level, float) and level > 0 for level in levels)
+        places = np.array(levels) if is_numeric else np.arange(len(levels))
+        self.errorbar_ = ax.errorbar(places, scores, errors, marker="o", capsize=3)
+        if is_numeric:
+            ax.set_xscale("log")
+        else:
+            ax.set_xticks(places, map(_tick, levels))
+        for place in places[self.failed.ravel()]:
+            style: dict[str, Any] = {
+                "transform": ax.get_xaxis_transform(),
+                "ha": "center",
+                "size": 8,
+            }
+            self.text_.append(ax.text(place, 0.03, "failed", **style))
+        ax.update_datalim(np.column_stack([places, places]), updatey=False)
+        best = max(self.best)
+        ax.plot(places[best], scores[best], "o", markersize=13, markerfacecolor="none", color="r")
+        ax.set(xlabel=literal(name), ylabel=literal(self.score_name), ylim=(lowest, highest))
+
+    def _plot_cells(self, ax: Axes, kwargs: dict[str, Any]) -> None:
         options: dict[str, Any] = {"origin": "lower", "aspect": "auto"} | kwargs
         self.im_ = ax.imshow(self.scores, **options)
         self.colorbar_ = ax.figure.colorbar(self.im_, ax=ax, label=literal(self.score_name))
@@ -152,7 +198,6 @@ class SearchHeatmapDisplay:
         ax.set_yticks(range(len(self.strengths)), map(_tick, self.strengths))
         ax.set(xlabel=literal(self.gamma_name), ylabel=literal(self.strength_name))
 
-        self.text_ = []
         for (row, column), score in np.ndenumerate(self.scores):
             if self.failed[row, column]:
                 text, color = "failed" if is_small else "×", "k"
@@ -166,7 +211,6 @@ class SearchHeatmapDisplay:
             corner = self.best[1] - 0.5, self.best[0] - 0.5
             style = {"fill": False, "ec": "r", "lw": 2, "clip_on": False, "zorder": 3}
             ax.add_patch(pyplot().Rectangle(corner, 1, 1, **style))
-        return self
 
 
 class _Axis(NamedTuple):

@@ -92,7 +92,7 @@ def test_a_pickle_names_only_public_classes_and_plain_data(fitted):
 
 def test_a_pickle_holds_little_but_the_rows_that_carry_a_coefficient(fitted):
     model = fitted[0]
-    n_rows = len(getattr(model, "svc_", model).support_)
+    n_rows = len(getattr(getattr(model, "svc_", model), "support_", ()))
     # For each row: three features, three coefficients and their indices.
     assert len(pickle.dumps(model)) < 3000 + 80 * n_rows
 

@@ -327,3 +327,24 @@ def test_a_missing_matplotlib_names_the_extra(display, monkeypatch):
         patch.setitem(sys.modules, "matplotlib.pyplot", None)
         with pytest.raises(ImportError, match=r"skkernel\[plot\]"):
             display.plot()
+
+
+def test_a_search_over_C_alone_is_a_curve_with_error_bars():
+    X, y = make_problem()
+    search = KernelGridSearchCV(KernelSVC(), {"C": [0.1, 1, 10]}).fit(X, y)
+    display = SearchHeatmapDisplay.from_search(search, vmin=0.2)
+    line, _, (bars,) = display.errorbar_.lines
+    assert_allclose(
+        line.get_xydata().astype(float), np.c_[[0.1, 1, 10], search.cv_results_["mean_test_score"]]
+    )
+    assert_allclose(
+        np.ptp(bars.get_segments(), axis=1)[:, 1], 2 * search.cv_results_["std_test_score"]
+    )
+    assert (display.ax_.get_xscale(), display.ax_.get_ylim()[0]) == ("log", 0.2)
+
+
+def test_crowded_marks_shrink_and_lie_beneath_the_rows():
+    X, y = make_problem(5000, n_features=2)
+    display = SupportVectorDisplay.from_estimator(KernelSVC().fit(X, y), X, y, grid_resolution=10)
+    assert display.bounded_.get_sizes()[0] < 12
+    assert display.bounded_.get_zorder() < display.scatters_[0].get_zorder()

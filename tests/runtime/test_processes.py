@@ -74,6 +74,8 @@ def two_threads():
 def leaving_no_trace():
     threads, limits = set(threading.enumerate()), blas_limits()
     yield
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(PATIENCE)  # one that Ctrl-C caught starting ends by itself
     assert set(threading.enumerate()) <= threads
     assert blas_limits() == limits
 

@@ -14,6 +14,7 @@ from sklearn.datasets import load_iris
 
 from skkernel import (
     CalibratedSVC,
+    KernelAutoSearchCV,
     KernelGridSearchCV,
     KernelLogisticRegression,
     KernelSVC,
@@ -35,6 +36,7 @@ def fitted_models(X, y):
         yield from ((f"{model.__name__}-{form}", m) for form, m in forms.items())
     search = KernelGridSearchCV(KernelSVC(), {"C": [1, 10]}, cv=2, scoring="accuracy")
     yield "KernelGridSearchCV", search.fit(X, y)
+    yield "KernelAutoSearchCV", KernelAutoSearchCV(KernelLogisticRegression(), cv=2).fit(X, y)
 
 
 def main():

@@ -20,8 +20,6 @@ from skkernel._typing import Array
 
 # A row with less curvature than this, times k(x, x), is left out of the Hessian.
 _NEGLIGIBLE = 0.03
-# Few classes are in doubt for any one row, and only those add to the Hessian.
-_CLASSES_IN_DOUBT = 3
 # Coupling the classes saves enough rounds to be worth this multiple of the effort.
 _COUPLING_WORTH = 3
 
@@ -82,10 +80,19 @@ class Preconditioner:
         weights = at.loss.curvature_diagonal()
         return np.vdot(weights, np.abs(at.scores - self.formed_at)) * self.age > weights.sum()
 
-    def _affordable_rank(self, n_scores: int, size: int) -> int:
+    def _counts(self, masses: Array) -> Array:
+        """Which rows have enough curvature for each block."""
+        absolute = _NEGLIGIBLE / max(self.low_rank.diagonal.max(), 1e-200)
+        # Relative too, because where C is tiny the intercept needs what little there is.
+        return masses >= np.minimum(absolute, masses.mean(axis=1, keepdims=True) / 10)
+
+    def _affordable_rank(self, masses: Array) -> int:
+        n_scores, size = masses.shape
+        # Only the classes that are in doubt for a row add to the Hessian.
+        n_in_doubt = max(np.count_nonzero(self._counts(masses)) / size, min(n_scores, 3))
         # At rank r, a row costs r² for the Gram matrices and r for the copies.
         copy, gram = hardware.COPY, hardware.GRAM_ENTRY
-        effort = self.effort / min(n_scores, _CLASSES_IN_DOUBT)
+        effort = self.effort / n_in_doubt
         for_rows = ((copy**2 + 4 * gram * effort) ** 0.5 - copy) / (2 * gram)
         # Each class's block costs r³ to factorise, and takes r² values, as its factor does.
         for_classes = (self.effort * size / (n_scores * gram)) ** (1 / 3)
@@ -95,7 +102,7 @@ class Preconditioner:
 
     def _form(self, at: Iterate) -> None:
         low_rank, (n_scores, size) = self.low_rank, at.scores.shape
-        rank = self._affordable_rank(n_scores, size)
+        rank = self._affordable_rank(at.loss.curvature_diagonal())
         # Squared, so that the many rows with little curvature draw few of the pivots.
         low_rank.extend(rank, at.loss.curvature_diagonal().sum(axis=0) ** 2)
         order = n_scores * (low_rank.rank + 1)
@@ -107,13 +114,7 @@ class Preconditioner:
         curvature = Curvature.of(
             at.loss, Blocks.COUPLED if coupled else Blocks.SEPARATE, low_rank.remainder
         )
-        masses = curvature.masses()
-        # Relative too, because where C is tiny the intercept needs what little there is.
-        negligible = np.minimum(
-            _NEGLIGIBLE / max(low_rank.diagonal.max(), 1e-200),
-            masses.mean(axis=1, keepdims=True) / 10,
-        )
-        self.curvature = curvature.scaled(masses >= negligible)
+        self.curvature = curvature.scaled(self._counts(curvature.masses()))
         shape = (size, low_rank.rank + self.fit_intercept)
         if (self.features.shape, self.features.dtype) != (shape, self.dtype):
             self.features = np.empty(shape, self.dtype)
