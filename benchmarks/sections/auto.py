@@ -41,7 +41,13 @@ LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 
 
 
 def run(bench: Bench) -> Iterator[str]:
-    yield "Every search runs once, on five folds, without `n_jobs`."
+    yield "Every search runs once, on five folds, with `n_jobs=2`."
+    for problem in bench.problems(["spam"]):  # Starts the workers, and loads their code.
+        for estimator in KernelSVC, KernelLogisticRegression, CalibratedSVC:
+            fit(
+                KernelGridSearchCV(estimator(), {"C": [1, 10], "tol": [1e-3, 1e-6]}, n_jobs=2),
+                problem.sample(1500),
+            )
     yield from against_boosting(bench)
     for estimator in KernelSVC, KernelLogisticRegression, CalibratedSVC:
         yield from against_the_grid(bench, estimator)
@@ -77,18 +83,18 @@ def against_the_grid(bench: Bench, estimator: type) -> Iterator[str]:
     rows, best = [], 1 if estimator is KernelSVC else 0
     for raw in small_tables(bench):
         problem = replace(raw, X=StandardScaler().fit_transform(raw.X))
-        fit(estimator(), problem)  # Loads the compiled code.
-        ours, seconds = timed(KernelAutoSearchCV(estimator()), problem)
+        fit(estimator(), problem)  # Loads the compiled code, for the refit.
+        ours, seconds = timed(KernelAutoSearchCV(estimator(), n_jobs=2), problem)
         scoring = None if estimator is KernelSVC else "neg_log_loss"
         grid, grid_seconds = timed(
-            KernelGridSearchCV(estimator(), LIBSVM_GRID, scoring=scoring), problem
+            KernelGridSearchCV(estimator(), LIBSVM_GRID, scoring=scoring, n_jobs=2), problem
         )
         row = problem.heading | {"candidates": len(ours.cv_results_["params"]), "ours": seconds}
         row["loss over the grid's"] = ratio(best - ours.best_score_, best - grid.best_score_)
         row["vs grid"] = ratio(grid_seconds, seconds)
         if estimator is KernelSVC and not bench.skip_peers:
             row["vs SVC's grid"] = ratio(
-                timed(GridSearchCV(SVC(), LIBSVM_GRID), problem)[1], seconds
+                timed(GridSearchCV(SVC(), LIBSVM_GRID, n_jobs=2), problem)[1], seconds
             )
         rows.append(row)
     yield table(rows, f"{estimator.__name__} against LIBSVM's 110-point grid")
@@ -101,7 +107,7 @@ def against_boosting(bench: Bench) -> Iterator[str]:
         pipeline = Pipeline([("scale", StandardScaler()), ("model", KernelLogisticRegression())])
         scalers = [StandardScaler(), QuantileTransformer(n_quantiles=100, random_state=0)]
         grid = {"scale": scalers, "model__kernel": ["rbf", "laplacian"]}
-        ours, seconds = timed(KernelAutoSearchCV(pipeline, grid), problem)
+        ours, seconds = timed(KernelAutoSearchCV(pipeline, grid, n_jobs=2), problem)
         row = problem.heading | {"ours": seconds, "log-loss": (loss := log_loss(ours, problem))}
         if not bench.skip_peers:
             from catboost import CatBoostClassifier
@@ -142,8 +148,8 @@ def regression(bench: Bench) -> Iterator[str]:
             "epsilon": [4e3, 16e3, 64e3],
         }
         searches = {
-            "ours": KernelAutoSearchCV(KernelSVR()),
-            "grid": KernelGridSearchCV(KernelSVR(tol=100), grid),
+            "ours": KernelAutoSearchCV(KernelSVR(), n_jobs=2),
+            "grid": KernelGridSearchCV(KernelSVR(tol=100), grid, n_jobs=2),
         }
         rows = [
             problem.heading

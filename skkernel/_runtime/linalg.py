@@ -89,7 +89,7 @@ def _row_parts(tall: Array, n_vectors: int) -> tuple[list[slice], float]:
 
 def solve_semidefinite(matrix: Array, rhs: Array, cutoff: float) -> Array:
     """A least-squares solution, with each unknown scaled to unit curvature first."""
-    scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-100 * np.abs(matrix).max() + 1e-300))
     values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
     kept = values > cutoff
     return scale * (vectors[:, kept] @ ((rhs * scale) @ vectors[:, kept] / values[kept]))

@@ -92,9 +92,9 @@ class KernelAutoSearchCV(KernelSearch):
             evaluate.study = study._replace(
                 scorer=make_scorer(log_loss, greater_is_better=False, **options)
             )
-        tried = []
+        tried, starts = [], dict[str, Point]()
         for number, setting in enumerate(settings):
-            tried += _SettingSearch(evaluate, setting, self.refit).run()
+            tried += _SettingSearch(evaluate, setting, self.refit).run(starts)
             evaluate.progress.advance((number + 1) / len(settings) - evaluate.progress.done)
         return [params for params, _ in tried], [outcomes for _, outcomes in tried]
 
@@ -135,9 +135,12 @@ class _SettingSearch:
         self.prefix = f"{estimator.steps[-1][0]}__" if type(estimator) is Pipeline else ""
         self.origin: dict[str, float] = {}
 
-    def run(self) -> list[tuple[Params, list[Outcome]]]:
-        """The candidates that were scored on every split, with their outcomes."""
-        evaluate, start, steps = self.evaluate, Point(), [2, 1]
+    def run(self, starts: dict[str, Point]) -> list[tuple[Params, list[Outcome]]]:
+        """The candidates that were scored on every split, with their outcomes.
+
+        `starts` has the last best point for each kernel, which is often near this one's.
+        """
+        evaluate, start = self.evaluate, starts.get(str(self.model.kernel), Point())
         sampled = replace(evaluate, splits=[self._sample(*split) for split in evaluate.splits[:3]])
         named = {
             key.removeprefix(self.prefix) for key in self.setting if key.startswith(self.prefix)
@@ -154,11 +157,13 @@ class _SettingSearch:
                 raise
             return [(self.setting, failures)]
         self.origin = {name: value for name, value in values.items() if name not in named}
+        start = Point(**{name: getattr(start, name) for name in self.origin})
         if len(evaluate.splits[0][0]) > 2 * _SAMPLE_ROWS:
-            start, steps = self._walk(sampled, {}).run(start, [2]), [2]
+            start = self._walk(sampled, {}).run(start)
         outcomes: dict[Point, dict[int, Outcome]] = {}
         walk = self._walk(evaluate, outcomes)
-        walk.run(start, steps)
+        starts[str(self.model.kernel)] = best = walk.run(start)
+        walk.refine(best)
         for axis in sorted(walk.at_limit):
             warn(
                 f"The score was still rising where the search for {axis} had to end, far from the "

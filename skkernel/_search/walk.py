@@ -17,8 +17,10 @@ _STEP, _REACH = 2, 24
 _PLATEAU = 8
 # Scores are near a tie within this share of the standard error of their mean.
 _TIE = 0.05
-# A place is hopeless if it loses each of its first folds, by so many standard errors on average.
-_FIRST_FOLDS, _HOPELESS = 2, 1.0
+# A gain below this share of the first score is none.
+_NEGLIGIBLE = 1e-4
+# A place is hopeless if it loses each of so many folds.
+_FIRST_FOLDS = 2
 
 
 class Point(NamedTuple):
@@ -53,39 +55,57 @@ class Walk:
         #: The axes on which the score still rose at the end of the walk's reach.
         self.at_limit: set[str] = set()
 
-    def run(self, start: Point, steps: Iterable[int] = (_STEP, 1)) -> Point:
-        """The best point. It walks in each of the `steps`, and one means a last look around."""
-        best = start
-        for step in steps:
-            best = self._along_C(best, step)
-            for axis in "gamma", "epsilon":
-                if axis in self.axes and (step > 1 or axis == "gamma"):
-                    best = self._along(axis, best, step)
+    def run(self, start: Point) -> Point:
+        """The best point."""
+        best = self._along_C(start)
+        for axis in "gamma", "epsilon":
+            if axis in self.axes:
+                best = self._along(axis, best)
         return best
+
+    def refine(self, best: Point) -> None:
+        """Try half a step from `best`, towards its better neighbour in C and in gamma."""
+        halfway = []
+        for axis in sorted(self.axes - {"epsilon"}):
+            near = [p for p in self.scores if abs(getattr(p, axis) - getattr(best, axis)) == _STEP]
+            near = [
+                p
+                for p in near
+                if p.epsilon == best.epsilon and (axis == "gamma" or p.gamma == best.gamma)
+            ]
+            if near and not self._is_flat([best, *near]):
+                neighbour = max(near, key=self._mean)
+                halfway.append(Point(*((a + b) // 2 for a, b in zip(best, neighbour, strict=True))))
+        self._evaluate(halfway)
+
+    def _mean(self, point: Point) -> float:
+        return mean_score(self.scores[point])
 
     def _beats(self, point: Point, other: Point) -> bool:
         mine, theirs = self.scores[point], self.scores[other]
-        return mean_score(mine) > mean_score(theirs) + tie_margin(theirs)
+        # On separable data the loss falls for ever, and so does its standard error.
+        first = next(iter(self.scores.values()))
+        least_gain = tie_margin(first) / 2 + _NEGLIGIBLE * np.abs(first[np.isfinite(first)]).max(
+            initial=0
+        )
+        return mean_score(mine) > mean_score(theirs) + max(tie_margin(theirs), least_gain)
 
-    def _along(self, axis: str, start: Point, step: int) -> Point:
+    def _along(self, axis: str, start: Point) -> Point:
         best = start
-        for direction in -step, step:
+        for direction in -_STEP, _STEP:
             last = best
             while abs(getattr(last, axis) + direction) <= _REACH:
-                # A wider kernel has smaller values to tell rows apart, and needs a larger C.
                 near = last.moved(axis, direction)
-                near = near.moved("C", -direction // 2 * (axis == "gamma" and "C" in self.axes))
-                if self._is_hopeless(self._window(near, _STEP), best):
+                if axis == "gamma" and "C" in self.axes:
+                    # A wide kernel is nearly linear in gamma, so C must make up for it.
+                    near = near.moved("C", _STEP if direction < 0 else 0)
+                if self._is_hopeless(self._window(near), best):
                     break
-                last = self._along_C(near, _STEP)
+                last = self._along_C(near)
+                distance = abs(getattr(last, axis) - getattr(best, axis))
                 if self._beats(last, best):
                     best = last
-                elif (
-                    not self._is_flat([last, best])
-                    or abs(getattr(last, axis) - getattr(best, axis)) >= _PLATEAU / 2
-                ):
-                    break
-                if step == 1:
+                elif not self._is_flat([last, best]) or distance >= _PLATEAU / 2:
                     break
             else:
                 self.at_limit |= {axis} if last == best else set()
@@ -93,35 +113,32 @@ class Walk:
                 break
         return best
 
-    def _window(self, centre: Point, step: int) -> list[Point]:
+    def _window(self, centre: Point) -> list[Point]:
         return [
-            centre.moved("C", steps) for steps in ((-step, 0, step) if "C" in self.axes else (0,))
+            centre.moved("C", steps) for steps in ((-_STEP, 0, _STEP) if "C" in self.axes else (0,))
         ]
 
-    def _along_C(self, centre: Point, step: int) -> Point:
+    def _along_C(self, centre: Point) -> Point:
         """Follow C from `centre` until the score turns."""
-        path = self._window(centre, step)
-        while True:
-            self._evaluate(path)
-            best = max(path, key=lambda point: mean_score(self.scores[point]))
-            if len(path) == 1 or step == 1:
-                return best
-            if self._beats(
-                path[-1], max(path[:-1], key=lambda point: mean_score(self.scores[point]))
-            ):
-                further = path[-1].moved("C", step)
-            elif self._beats(
-                path[0], max(path[1:], key=lambda point: mean_score(self.scores[point]))
-            ):
-                further = path[0].moved("C", -step)
-            elif self._is_flat(path) and path[-1].C - centre.C < _PLATEAU:
-                further = path[-1].moved("C", 2 * step)
+        path = self._window(centre)
+        self._evaluate(path)
+        while len(path) > 1:
+            if self._beats(path[-1], max(path[:-1], key=self._mean)):
+                further = path[-1].moved("C", _STEP)
+            elif self._beats(path[0], max(path[1:], key=self._mean)):
+                further = path[0].moved("C", -_STEP)
+            elif not self._is_flat(path):
+                break
+            elif path[-1].C - centre.C < _PLATEAU:
+                further = path[-1].moved("C", 2 * _STEP)
             else:
-                return centre if self._is_flat(path) else best
+                return centre
             if abs(further.C) > _REACH:
                 self.at_limit |= set() if self._is_flat(path) else {"C"}
-                return best
+                break
+            self._evaluate([further])
             path = sorted([*path, further])
+        return max(path, key=self._mean)
 
     def _is_flat(self, points: list[Point]) -> bool:
         return all(np.array_equal(self.scores[point], self.scores[points[0]]) for point in points)
@@ -131,12 +148,11 @@ class Walk:
             self.scores |= zip(new, self.score(new, range(self.n_splits)), strict=True)
 
     def _is_hopeless(self, points: list[Point], best: Point) -> bool:
-        """By their first folds. One more value of C would not save a path that has not turned."""
+        """Whether they lose their first folds, by more than one more value of C could make up."""
         if self.n_splits <= _FIRST_FOLDS or any(point in self.scores for point in points):
             return False
         behind = self.scores[best][:_FIRST_FOLDS] - self.score(points, range(_FIRST_FOLDS))
         lags = behind.mean(axis=1)
         closest = int(lags.argmin())
         further_gain = np.abs(lags[closest] - lags[len(lags) // 2])
-        margin = _HOPELESS * tie_margin(self.scores[best]) / _TIE
-        return bool((behind[closest] > 0).all() and lags[closest] - further_gain > margin)
+        return bool((behind[closest] > 0).all() and lags[closest] > further_gain / 2)

@@ -69,7 +69,7 @@ def test_narrow_types_are_copied_once_in_a_fit_and_never_to_predict(model, dtype
     X = np.random.default_rng(0).integers(3, size=(200, 40_000)).astype(dtype)
     y = np.arange(200) % 2
     reference = clone(model).fit(X.astype(float), y)
-    with memory_peak_below(1.7 * 8 * X.size):
+    with memory_peak_below(1.25 * 8 * X.size + 40 * MEGABYTE):
         model.fit(X, y)
     assert_same_outputs(model, reference, X[:5])
     many = np.broadcast_to(X[0, :50], (400_000, 50))

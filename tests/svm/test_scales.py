@@ -26,9 +26,7 @@ def test_a_huge_column_is_as_a_large_one(model, scale, form):
         rows = X * np.where(np.arange(X.shape[1]) <= (form == "two huge"), factor, 1)
         rows = sparse.csr_array(rows) if form == "sparse" else rows
         cv = {"cv": [(np.arange(80, 240), np.arange(80))]} if hasattr(model, "cv") else {}
-        return outputs(
-            clone(model).set_params(kernel="linear", C=0.1, tol=1e-4, **cv).fit(rows, y), rows
-        )
+        return outputs(clone(model).set_params(kernel="linear", C=0.1, **cv).fit(rows, y), rows)
 
     # At 900 the column's penalty is already next to nothing, and no special route is taken.
     assert_allclose(

@@ -16,9 +16,15 @@ from oracles import (
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import scale
-from sklearn.svm import SVC, SVR
+from sklearn.svm import SVC, SVR, OneClassSVM
 
 from skkernel import KernelSVC, KernelSVR
+from skkernel._runtime.convergence import Status, Stopping
+from skkernel._svm.dual import DualProblem
+from skkernel._svm.formulations import Batch, Formulation
+from skkernel._svm.function import as_predictor
+from skkernel._svm.path import Svm
+from skkernel._svm.solver import SvmOptions
 
 
 def svm_for(n_classes, **parameters):
@@ -136,3 +142,25 @@ def test_interior_point_ends_exactly_on_the_bounds():
 def test_missing_probabilities_point_to_the_calibrated_model():
     with pytest.raises(AttributeError, match="CalibratedSVC"):
         KernelSVC().fit(*make_problem()).predict_proba(np.zeros((1, 4)))
+
+
+@pytest.mark.parametrize("method", ["smo", "cvxopt"])
+@pytest.mark.parametrize("n_rows", [100, 400])
+def test_the_dual_takes_a_right_hand_side(n_rows, method):
+    """With p = 0 and Σa = ν·n it is the one-class SVM, which scikit-learn solves."""
+
+    class OneClass(Formulation):
+        sizes, n_slots = np.array([n_rows]), 1
+
+        def batch(self, numbers):
+            zeros, index = np.zeros((1, n_rows)), np.arange(n_rows)[None]
+            problem = DualProblem(zeros, zeros, zeros + 1, np.array([0.205 * n_rows]))
+            return Batch(numbers, index, problem, 0 * index)
+
+    X, y = make_problem(n_rows, 0)
+    options = SvmOptions(method, True, Stopping(1e-8, np.inf, lambda share: lambda *_: False))
+    svm = Svm(OneClass(KernelSVR(gamma=0.3)._prepare(X, y, None)), options, 1)
+    (fit,) = svm.follow([1.0])
+    expected = OneClassSVM(nu=0.205, gamma=0.3, tol=1e-8).fit(X).decision_function(X)
+    assert fit.status == Status.CONVERGED
+    assert_allclose(as_predictor(svm, fit.coefficients).scores(X)[0], expected, atol=1e-5)

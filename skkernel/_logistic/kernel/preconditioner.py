@@ -88,8 +88,9 @@ class Preconditioner:
 
     def _affordable_rank(self, masses: Array) -> int:
         n_scores, size = masses.shape
-        # Only the classes that are in doubt for a row add to the Hessian.
-        n_in_doubt = max(np.count_nonzero(self._counts(masses)) / size, min(n_scores, 3))
+        # Only the classes that are in doubt for a row add to the Hessian. They are a few in
+        # the end, and the first Hessians may cost more than their share.
+        n_in_doubt = max(np.count_nonzero(self._counts(masses)) / size / 3, min(n_scores, 3))
         # At rank r, a row costs r² for the Gram matrices and r for the copies.
         copy, gram = hardware.COPY, hardware.GRAM_ENTRY
         effort = self.effort / n_in_doubt
