@@ -13,6 +13,9 @@ from skkernel._runtime.threads import parallel_map
 from skkernel._sklearn import check_sample_weight
 from skkernel._typing import Array, Table, UserData
 
+# Rows of these types are converted a piece at a time, and any others all at once.
+_DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
+
 
 def is_numeric(X: Table) -> bool:
     """Whether checked rows are numeric features, and not objects for a callable."""
@@ -74,13 +77,17 @@ def check_weights(sample_weight: UserData, X: Table) -> Array:
 
 
 def _options(kind: type[KernelFunction]) -> dict:
-    return {"accept_sparse": kind.takes_sparse and "csr", "ensure_all_finite": False}
+    return {
+        "accept_sparse": kind.takes_sparse and "csr",
+        "dtype": _DTYPES,
+        "ensure_all_finite": False,
+    }
 
 
 def _numbers(X: UserData) -> Table:
     """An array of numbers, or a CSR array with sorted, distinct entries. `X` is not changed."""
     if isinstance(X, np.ndarray):
-        return X if X.dtype.kind in "biuf" else X.astype(np.float64)
+        return X
     X = sparse.csr_array(X)
     if not X.has_canonical_format:
         X = X.astype(np.float64, copy=True)

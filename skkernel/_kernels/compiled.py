@@ -13,7 +13,7 @@ from skkernel._kernels.kernel import RowWriter
 from skkernel._kernels.loops import BLOCK, Loops, loops
 from skkernel._runtime import hardware
 from skkernel._runtime.jit import IS_DISABLED
-from skkernel._runtime.memory import aligned_empty
+from skkernel._runtime.memory import Workspace, aligned_empty
 from skkernel._runtime.simd import VECTOR_BYTES
 from skkernel._runtime.threads import parallel_map, slices
 from skkernel._typing import Array
@@ -21,6 +21,7 @@ from skkernel._typing import Array
 _SAMPLE = 200
 # Skipping zeros must promise this gain, because it has to find them first.
 _LEAST_GAIN = 1.3
+_workspace = Workspace()
 _NO_COLUMNS = np.empty((0, 0), np.intp)
 
 
@@ -78,8 +79,8 @@ class _CompiledKernel(DenseKernel):
         owners, where = np.divmod(np.flatnonzero(left != 0), left.shape[1])
         counts = np.bincount(owners, minlength=len(left))
         places = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
-        columns = np.empty((len(left), counts.max(initial=0) + 1), np.intp)
-        values = np.empty(columns.shape, self.dtype)
+        columns = np.zeros((len(left), counts.max(initial=0) + 1), np.intp)
+        values = np.zeros(columns.shape, self.dtype)
         values[owners, places], values[:, -1] = left[owners, where], left[:, -1]
         columns[owners, places], columns[:, -1] = where, counts
         return _Left(values, columns)
@@ -105,8 +106,11 @@ class _CompiledKernel(DenseKernel):
     def write_groups(
         self, left: _Left, bounds: Array, panels: Array, out: Array, first: int, size: int
     ) -> None:
-        block = aligned_empty((BLOCK, self.lanes), self.dtype)
+        block = self._blocks(1)[0]
         self.loops.write(*left, bounds, panels, self.constants, block, out, first, first + size)
+
+    def _blocks(self, count: int) -> Array:
+        return _workspace.empty("blocks", (count, BLOCK, self.lanes), self.dtype)
 
     def sums(self, left: _Left, right: _Right, coef: Array, bounds: Sequence[int]) -> Array:
         return self._expand(left, right, coef, bounds, coef[:0, :1])[0]
@@ -122,22 +126,19 @@ class _CompiledKernel(DenseKernel):
     ) -> tuple[Array, Array]:
         length, dtype = len(right.panels) * self.lanes, self.dtype
         sums = np.zeros((len(bounds) - 1, len(coef), length), dtype)
-        padded = aligned_empty((len(right_coef), length), dtype)
+        padded = _workspace.empty("coef", (len(right_coef), length), dtype)
         padded[:, : right.size], padded[:, right.size :] = right_coef, 0.0
         # With room for a last group of four rows that is not full.
         mirrored = np.empty((len(right_coef), len(left.values) + 3), dtype)
-        blocks = aligned_empty(
-            (len(right.panels) if len(right_coef) else 1, BLOCK, self.lanes), dtype
-        )
+        blocks = self._blocks(len(right.panels) if len(right_coef) else 1)
         sides, coef = (*left, np.array(bounds), right.panels), np.ascontiguousarray(coef)
         self.loops.expand(*sides, self.constants, blocks, coef, sums, padded, mirrored)
         return sums[..., : right.size], mirrored[:, :-3]
 
     def tile_shape(self, n_left: int) -> tuple[int, int]:
-        # No tile is stored. The left side must stay in the L2 cache, and a call be long.
+        # No tile is stored. The left side should stay in the L2 cache, and a call be long.
         height = max(min(n_left, max(int(hardware.TILE_VALUES / 8 / self.width), 256), 2048), 1)
-        width = min(2 * hardware.TILE_VALUES // max(height, 32), hardware.piece_rows(self.width))
-        return height, 1 << (width - 1).bit_length()
+        return height, 1 << min(8192, hardware.piece_rows(self.width)).bit_length() - 1
 
     def new_rows_tile_shape(self, n_left: int) -> tuple[int, int]:
         return self.tile_shape(n_left)[0], min(hardware.piece_rows(8 * self.width), 4096)

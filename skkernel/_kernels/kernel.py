@@ -160,10 +160,10 @@ class RowWriter:
     def write(self, index: Array, tasks: Array, out: Array) -> None:
         """Into each row of `out`, that of `index` at the columns of its task. Tasks ascend."""
         kernel, starts = self.kernel, tasks.searchsorted(np.arange(len(self.columns) + 1)).tolist()
-        height = kernel.tile_shape(len(index))[0]
+        height, columns = kernel.tile_shape(len(index))[0], slice(0, self.columns.shape[1])
         for task, (start, stop) in enumerate(pairwise(starts)):
             if start < stop and task not in self.sides:
                 self.sides[task] = kernel.right(take_rows(self.points, self.columns[task]))
             for part in slices(stop - start, height):
                 left = kernel.left(self.points, index[start:stop][part])
-                kernel.write(left, self.sides[task], out[start:stop][part], slice(0, None))
+                kernel.write(left, self.sides[task], out[start:stop][part], columns)

@@ -10,12 +10,14 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from skkernel._kernels.formulas import Constants, Formula
+from skkernel._runtime.hardware import TILE_VALUES
 from skkernel._runtime.jit import helper, jit
 from skkernel._runtime.simd import compilable, load, store, total, zeros
 from skkernel._typing import Array
 
 #: The left rows in a block. A multiple of four.
 BLOCK = 48
+_RUN_BYTES = TILE_VALUES
 
 _compilable = cache(compilable)
 
@@ -38,25 +40,25 @@ def loops(formula: type[Formula], skips_zeros: bool) -> Loops:
     def fill(
         left: Array, columns: Array, start: int, stop: int, panel: Array, c: Constants, block: Array
     ) -> None:
-        if skips_zeros:
-            for i in range(start, stop):
-                s = zeros(panel)
-                for f in range(columns[i, -1]):
-                    s += term(left[i, f], load(panel, (columns[i, f], 0)))
-                store(block, (i - start, 0), s)
-        else:
-            for i in range(start, stop, 4):
-                # Past the end, the last row is taken again.
-                j, k, m = min(i + 1, stop - 1), min(i + 2, stop - 1), min(i + 3, stop - 1)
-                si = sj = sk = sm = zeros(panel)
+        for i in range(start, stop, 4):
+            # Past the end, the last row is taken again.
+            j, k, m = min(i + 1, stop - 1), min(i + 2, stop - 1), min(i + 3, stop - 1)
+            si = sj = sk = sm = zeros(panel)
+            if skips_zeros:
+                for f in range(max(columns[i, -1], columns[j, -1], columns[k, -1], columns[m, -1])):
+                    si += term(left[i, f], load(panel, (columns[i, f], 0)))
+                    sj += term(left[j, f], load(panel, (columns[j, f], 0)))
+                    sk += term(left[k, f], load(panel, (columns[k, f], 0)))
+                    sm += term(left[m, f], load(panel, (columns[m, f], 0)))
+            else:
                 for f in range(len(panel)):
                     v = load(panel, (f, 0))
                     si, sj = si + term(left[i, f], v), sj + term(left[j, f], v)
                     sk, sm = sk + term(left[k, f], v), sm + term(left[m, f], v)
-                store(block, (i - start, 0), si)
-                store(block, (i - start + 1, 0), sj)
-                store(block, (i - start + 2, 0), sk)
-                store(block, (i - start + 3, 0), sm)
+            store(block, (i - start, 0), si)
+            store(block, (i - start + 1, 0), sj)
+            store(block, (i - start + 2, 0), sk)
+            store(block, (i - start + 3, 0), sm)
         right_norm = load(panel, (max(len(panel) - 2, 0), 0))
         for i in range(stop - start):
             store(block, (i, 0), profile(load(block, (i, 0)), left[start + i, -1], right_norm, c))
@@ -103,14 +105,17 @@ def loops(formula: type[Formula], skips_zeros: bool) -> Loops:
 
         The second needs one of the `blocks` for each panel, and the first only one in all.
         """
-        for group in range(len(bounds) - 1):
-            for start in range(bounds[group], bounds[group + 1], BLOCK):
-                stop = min(start + BLOCK, bounds[group + 1])
-                for p in range(len(panels)):
-                    block = blocks[p if len(right_coef) else 0]
-                    fill(left, columns, start, stop, panels[p], c, block)
-                    _add_combinations(coef, start, stop, block, sums[group], p * block.shape[1])
-                _write_mirrored(right_coef, start, stop, blocks, mirrored)
+        # A run of panels stays in the L2 cache while all the left rows pass it.
+        run = len(panels) if len(right_coef) else _RUN_BYTES // panels.strides[0] + 1
+        for first in range(0, len(panels), run):
+            for group in range(len(bounds) - 1):
+                for start in range(bounds[group], bounds[group + 1], BLOCK):
+                    stop = min(start + BLOCK, bounds[group + 1])
+                    for p in range(first, min(first + run, len(panels))):
+                        block = blocks[p if len(right_coef) else 0]
+                        fill(left, columns, start, stop, panels[p], c, block)
+                        _add_combinations(coef, start, stop, block, sums[group], p * block.shape[1])
+                    _write_mirrored(right_coef, start, stop, blocks, mirrored)
 
     variant = formula.__name__ + "SkippingZeros" * skips_zeros
     return Loops(jit(write, variant), jit(expand, variant))

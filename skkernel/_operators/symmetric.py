@@ -14,7 +14,9 @@ class SymmetricProduct:
 
     def __init__(self, kernel: Kernel, points: Points, budget: int) -> None:
         self.kernel, self.points, self.size = kernel, points, points.shape[0]
-        side = min(TILE_HEIGHT, hardware.piece_rows(kernel.width))
+        # A kept tile is read twice, and must not leave the cache in between.
+        is_kept = budget and kernel.repays_keeping and kernel.has_cheap_calls
+        side = min(TILE_HEIGHT // 2 if is_kept else TILE_HEIGHT, hardware.piece_rows(kernel.width))
         self.parts = slices(self.size, side)
         self.rights = [kernel.right(points[part]) for part in self.parts]
         n_tiles, tile_size = len(self.parts) * (len(self.parts) + 1) // 2, min(side, self.size) ** 2

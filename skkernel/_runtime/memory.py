@@ -67,7 +67,7 @@ def require_memory(size: float, purpose: str, way_out: str) -> None:
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts at a cache line, so that no vector load straddles two."""
     buffer = np.empty(prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.__array_interface__["data"][0] % CACHE_LINE)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)
 
 
 class Workspace(threading.local):

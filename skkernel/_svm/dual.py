@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skkernel._runtime.jit import jit
+from skkernel._runtime.jit import helper, jit
 from skkernel._runtime.rounding import FLOAT64
 from skkernel._typing import Array, Index
 
@@ -131,6 +131,18 @@ def certify(problem: DualProblem, point: Point, rounding: Rounding) -> Solutions
     return Solutions(*point, violation, gap, primal, intercept, noise, *blank, large)
 
 
+@helper
+def sort_key(value: float) -> np.int64:
+    """An integer that sorts as the float does. Its maximum vectorises, and a float's does not."""
+    bits = np.float64(value).view(np.int64)
+    return bits ^ ((bits >> 63) & (2**63 - 1))
+
+
+@helper
+def key_value(key: np.int64) -> float:
+    return np.int64(key ^ ((key >> 63) & (2**63 - 1))).view(np.float64)
+
+
 @jit
 def _certify(
     target: Array,
@@ -144,22 +156,24 @@ def _certify(
 ) -> None:
     for p in range(len(coef)):
         task = p * len(lengths) // len(coef)
-        highest = low = -np.inf
-        lowest = high = np.inf
-        n_free = free_total = size = objective = 0.0
+        highest_key = lowest_key = low_key = high_key = sort_key(-np.inf)
+        n_free, free_total, size, objective = 0, 0.0, 0.0, 0.0
         for i in range(coef.shape[1]):
             a, r = coef[p, i], residual[p, i]
-            highest = r if (a < upper[p, i]) & (r > highest) else highest
-            lowest = r if (a > lower[p, i]) & (r < lowest) else lowest
+            highest_key = max(highest_key, sort_key(r if a < upper[p, i] else -np.inf))
+            lowest_key = max(lowest_key, sort_key(-r if a > lower[p, i] else -np.inf))
             # A coefficient within rounding of a bound must not pin the intercept.
             rises, falls = upper[p, i] - a > 1e-10 * abs(a), a - lower[p, i] > 1e-10 * abs(a)
-            low, high = r if rises & (r > low) else low, r if falls & (r < high) else high
+            low_key = max(low_key, sort_key(r if rises else -np.inf))
+            high_key = max(high_key, sort_key(-r if falls else -np.inf))
             n_free, free_total = (
                 n_free + (rises & falls),
                 free_total + (r if rises & falls else 0.0),
             )
             size += abs(a) * lengths[task, i]
             objective += a * (target[p, i] + r) / 2
+        violation = key_value(highest_key) + key_value(lowest_key)
+        low, high = key_value(low_key), -key_value(high_key)
         if n_free:
             intercept = free_total / n_free
         elif low > -np.inf and high < np.inf:
@@ -168,13 +182,17 @@ def _certify(
             intercept = low if low > -np.inf else high if high < np.inf else 0.0
 
         # Written as a sum of non-negative terms, the gap suffers no cancellation.
-        gap = most_noise = 0.0
+        gap, noise_key = 0.0, sort_key(0.0)
         for i in range(coef.shape[1]):
             a, length, slack = coef[p, i], lengths[task, i], residual[p, i] - intercept
             noise = FLOAT64 * length * (2 * size + excess * abs(a) * length)
             up, down = (upper[p, i] - a) * (slack + noise), (lower[p, i] - a) * (slack - noise)
             gap += up if up > down else down
-            most_noise = noise if noise > most_noise else most_noise
-        results[0, p] = highest - lowest if highest > lowest else 0.0
+            noise_key = max(noise_key, sort_key(noise))
+        results[0, p] = 0.0 if violation <= 0 else violation
         results[1, p] = gap / (abs(objective) + gap) if gap != 0 else 0.0
-        results[2, p], results[3, p], results[4, p] = objective + gap, intercept, most_noise
+        results[2, p], results[3, p], results[4, p] = (
+            objective + gap,
+            intercept,
+            key_value(noise_key),
+        )

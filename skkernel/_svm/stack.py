@@ -78,7 +78,9 @@ class CachedStack(MatrixStack):
 
     @cached_property
     def values(self) -> Array:
-        shape, dtype = (self.index.size, self.index.shape[1]), self.whole.dtype
+        # Every kernel row starts at a cache line.
+        length = self.index.shape[1]
+        shape, dtype = (self.index.size, length + -length % 16), self.whole.dtype
         return self.workspace.empty(("kernel rows", dtype), shape, dtype)
 
     @cached_property

@@ -6,6 +6,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from skkernel import (
     CalibratedSVC,
+    KernelAutoSearchCV,
     KernelGridSearchCV,
     KernelLogisticRegression,
     KernelSVC,
@@ -51,3 +52,12 @@ def test_search_passes_the_checks_that_grid_search_passes(model):
     failed = ours["failed"]
     assert {name: failed[name] for name in failed.keys() - theirs["failed"]} == {}
     assert ours["passed"].keys() >= theirs["passed"].keys()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_automatic_search_passes_them_too():
+    ours, theirs = (
+        checks_by_status(search(KernelSVC(), {"gamma": [0.5]}, cv=2, error_score="raise"))["failed"]
+        for search in (KernelAutoSearchCV, GridSearchCV)
+    )
+    assert {name: ours[name] for name in ours.keys() - theirs} == {}

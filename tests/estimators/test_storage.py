@@ -135,3 +135,20 @@ print(*sorted({"cvxopt", "dask", "llvmlite", "numba", "skkernel"} & set(sys.modu
 """
     imported = subprocess.check_output([sys.executable, "-c", script, *STORED], text=True)
     assert imported.split() == ["skkernel"]
+
+
+def test_a_format_1_model_keeps_giving_its_callable_sparse_matrices():
+    kinds = set()
+
+    def kernel(A, B):
+        kinds.update([type(A), type(B)])
+        return (A * B.T).toarray()
+
+    model = KernelSVC(kernel=kernel).fit(sparse.csr_matrix(X), y)
+    state, loaded = model.__getstate__() | {"_format_version": 1}, object.__new__(KernelSVC)
+    state["_kernel"] = {
+        name: state["_kernel"][name] for name in ("kernel", "gamma", "degree", "coef0")
+    }
+    loaded.__setstate__(state)
+    assert_array_equal(loaded.predict(sparse.csr_array(X)), model.predict(X))
+    assert kinds == {sparse.csr_matrix}

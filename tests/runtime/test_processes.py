@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -207,6 +208,14 @@ def test_an_install_where_nothing_can_be_written(tmp_path, package):
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], home)
     assert fit_in_new_process(tmp_path, **homes).parent.samefile(package)
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_the_command_reports_the_installation(monkeypatch, capsys):
+    from skkernel import __main__ as command
+
+    monkeypatch.setattr(command, "FORMULAS", ["rbf"])  # all of them take a minute
+    command.main()
+    assert re.search(r"scikit-learn .*threads: \d.*cache_size.*done", capsys.readouterr().out, re.S)
 
 
 def test_fitting_with_compilation_turned_off():

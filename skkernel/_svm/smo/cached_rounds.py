@@ -50,10 +50,14 @@ class _Blocks(NamedTuple):
 
 
 class _Progress(NamedTuple):
-    """What each problem remembers between calls. A round is chosen anew after a wait."""
+    """What each problem remembers between calls."""
 
     goals: Array
     violations: Array
+    #: The working set that waits for its round, its size, and how many rows were active.
+    chosen: Array
+    n_chosen: Array
+    n_active: Array
     n_moved: Array
     rounds: Array
     work: Array
@@ -64,7 +68,7 @@ class CachedRounds:
 
     def __init__(self, stack: CachedStack, max_block: int, dtype: type) -> None:
         self.stack, self.max_block, self.dtype = stack, max_block, dtype
-        self.scratch, self.chosen = Scratch.for_size(stack.size), np.empty(stack.size + 1, np.intp)
+        self.scratch = Scratch.for_size(stack.size)
         self.wanted = np.zeros(stack.slots.shape, bool)
         self._make_room(0)
 
@@ -73,8 +77,17 @@ class CachedRounds:
     ) -> None:
         """Move `coef` and `residual` in place until each violation is within its goal."""
         stack, count = self.stack, len(coef)
+        chosen = np.empty((count, min(stack.size, self.max_block) + 1), np.intp)
+        n_chosen, n_active, n_moved = np.zeros((3, count), np.intp)
         progress = _Progress(
-            goals.copy(), np.zeros(count), np.zeros(count, np.intp), budget.rounds, budget.work
+            goals.copy(),
+            np.zeros(count),
+            chosen,
+            n_chosen,
+            n_active,
+            n_moved,
+            budget.rounds,
+            budget.work,
         )
         growth = _GROWTH if stack.size > TINY else np.inf
         while largest_set := _advance(
@@ -88,7 +101,6 @@ class CachedRounds:
             self.blocks,
             self.max_block,
             growth,
-            self.chosen,
             self.scratch,
         ):
             check_cancelled()
@@ -121,11 +133,10 @@ def _advance(
     blocks: _Blocks,
     max_block: int,
     growth: float,
-    chosen: Array,
     scratch: Scratch,
 ) -> int:
     """Take each problem as far as it can go. Returns the largest working set that waits."""
-    goals, violations, n_moved, rounds, work = progress
+    goals, violations, all_chosen, n_waiting, n_active, n_moved, rounds, work = progress
     length, size, largest_set, stretch = all_slots.shape[1], boxes[0].shape[1], 0, 0.0
     urgency, before, changes = scratch.singles[3, :size], scratch.doubles[0], scratch.doubles[1]
     product, moved_slots = scratch.doubles[2, :length], scratch.integers[0]
@@ -133,11 +144,14 @@ def _advance(
         task = p * len(all_slots) // len(goals)
         slots, index, distances = all_slots[task], blocks.block_index[task], blocks.distances[task]
         lower, upper, coef, residual = boxes[0][p], boxes[1][p], boxes[2][p], boxes[3][p]
+        chosen = all_chosen[p]
         while goals[p] < np.inf:
-            violations[p], n_chosen, n_active, _ = choose_rows(
-                lower, upper, coef, residual, goals[p], rounds[p] + 1, n_moved[p],
-                TIE_BREAK, growth, max_block, urgency, scratch.flags, chosen,
-            )  # fmt: skip
+            if not n_waiting[p]:
+                violations[p], n_waiting[p], n_active[p], _ = choose_rows(
+                    lower, upper, coef, residual, goals[p], rounds[p] + 1, n_moved[p],
+                    TIE_BREAK, growth, max_block, urgency, scratch.flags, chosen,
+                )  # fmt: skip
+            n_chosen = n_waiting[p]
             if not n_chosen:
                 goals[p] = np.inf
                 break
@@ -149,13 +163,14 @@ def _advance(
                 largest_set = max(largest_set, n_chosen)
                 break
 
+            n_waiting[p] = 0
             width, unit = blocks.widths[task], blocks.units[task] = update_block(
                 values, slots, chosen[:n_chosen], index,
                 blocks.widths[task], blocks.units[task], distances, scratch,
             )  # fmt: skip
             for k in range(width):
                 before[k] = coef[index[k]]
-            reduction = ACTIVE_REDUCTION if n_chosen == n_active else CHEAP_REDUCTION
+            reduction = ACTIVE_REDUCTION if n_chosen == n_active[p] else CHEAP_REDUCTION
             steps = optimise_block(
                 distances, unit, index[:width], lower, upper, coef, residual,
                 goals[p], reduction, scratch.singles,

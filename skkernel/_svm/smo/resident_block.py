@@ -31,10 +31,13 @@ def update_block(
     """Bring `chosen` into the first `width` places of `block_index` and of its `distances`.
 
     Returns the new `width` and `unit`. K[i, j] is `values[slots[i], j]`, with i and j taken
-    modulo the length of a kernel row. `scratch.flags` is the mask of `chosen`.
+    modulo the length of a kernel row.
     """
     is_waiting, length, largest = scratch.flags, len(slots), 0.0
+    for place in range(width):
+        is_waiting[block_index[place]] = False
     for row in chosen:
+        is_waiting[row] = True
         largest = max(largest, abs(values[slots[row % length], row % length]))
     n_valid = width
     if not 1e-6 * unit < largest < 1e6 * unit:

@@ -10,6 +10,7 @@ has room for all free rows: beyond that, the same few would be chosen again and 
 import numpy as np
 
 from skkernel._runtime.jit import helper, jit
+from skkernel._svm.dual import key_value, sort_key
 from skkernel._typing import Array
 
 #: How far a round lowers the violation before the other rows get a say again. Precision
@@ -47,15 +48,14 @@ def choose_rows(
     active if it can still help, and then gets a non-zero `urgency`.
     """
     # The highest residual that can rise, and the lowest that can fall.
-    high = low = _ordered(np.float64(-np.inf).view(np.int64))
+    high = low = sort_key(-np.inf)
     n_active = n_free = 0
     for i in range(len(coef)):
         rises, falls = coef[i] < upper[i], coef[i] > lower[i]
-        high = max(high, _ordered(np.float64(residual[i] if rises else -np.inf).view(np.int64)))
-        low = max(low, _ordered(np.float64(-residual[i] if falls else -np.inf).view(np.int64)))
+        high = max(high, sort_key(residual[i] if rises else -np.inf))
+        low = max(low, sort_key(-residual[i] if falls else -np.inf))
         n_free += rises & falls
-    highest = np.int64(_ordered(high)).view(np.float64)
-    lowest = -np.int64(_ordered(low)).view(np.float64)
+    highest, lowest = key_value(high), -key_value(low)
     violation = highest - lowest
     if not violation > goal:
         return violation, 0, 0, 0
@@ -90,15 +90,6 @@ def choose_rows(
         chosen[np.uint64(count)] = i
         count += is_chosen[i]
     return violation, count, n_active, n_free
-
-
-@helper
-def _ordered(bits: np.int64) -> np.int64:
-    """A float's bits as an integer that sorts as the float does, and back again.
-
-    A maximum of integers vectorises, and one of floats does not.
-    """
-    return bits ^ ((bits >> 63) & (2**63 - 1))
 
 
 @helper
