@@ -35,8 +35,9 @@ def loops(formula: type[Formula], skips_zeros: bool) -> Loops:
     says where those stood, and ends in their count.
     """
     term, profile = _compilable(formula.term), _compilable(formula.profile)
+    variant = formula.__name__ + "SkippingZeros" * skips_zeros
 
-    @partial(helper, reassociates=False)
+    @partial(helper, variant=variant, reassociates=False)
     def fill(
         left: Array, columns: Array, start: int, stop: int, panel: Array, c: Constants, block: Array
     ) -> None:
@@ -117,7 +118,6 @@ def loops(formula: type[Formula], skips_zeros: bool) -> Loops:
                         _add_combinations(coef, start, stop, block, sums[group], p * block.shape[1])
                     _write_mirrored(right_coef, start, stop, blocks, mirrored)
 
-    variant = formula.__name__ + "SkippingZeros" * skips_zeros
     return Loops(jit(write, variant), jit(expand, variant))
 
 

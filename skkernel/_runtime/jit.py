@@ -62,6 +62,8 @@ def jit[F: Callable[..., Any]](function: F, variant: str = "") -> F:
     return compiled
 
 
-def helper[F: Callable[..., Any]](function: F, reassociates: bool = True) -> F:
+def helper[F: Callable[..., Any]](function: F, variant: str = "", reassociates: bool = True) -> F:
     """Compile for other compiled functions to call. Python cannot."""
+    # The linker goes by name, and would mix up closures that different processes cached.
+    function.__qualname__ += variant
     return _compile(function, no_cpython_wrapper=True, fastmath=reassociates and _FASTMATH)

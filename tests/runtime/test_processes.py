@@ -200,6 +200,29 @@ def test_cached_code_follows_a_change_in_a_file_that_it_calls(package):
         assert int(subprocess.check_output(command, cwd=package.parent)) == value
 
 
+PREDICT_WITH_EACH_KERNEL = """
+import sys
+import numpy as np
+from sklearn.metrics.pairwise import pairwise_kernels
+from skkernel import KernelLogisticRegression
+
+X = np.random.default_rng(0).random((20_000, 3))
+for name in sys.argv[1:]:
+    model = KernelLogisticRegression(kernel=name, gamma=1).fit(X[:100], X[:100, 0] > 0.5)
+    K = pairwise_kernels(X, X[:100], metric=name, gamma=1)
+    assert np.allclose(model.decision_function(X), K @ model.dual_coef_[0] + model.intercept_)
+"""
+
+
+def test_loops_that_different_processes_compiled_are_not_mixed_up(tmp_path):
+    # With bounds checks, a helper is too large to be inlined, and is called by name.
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_BOUNDSCHECK": "1"}
+    for names in (["laplacian"], ["chi2"], ["laplacian", "chi2"]):
+        command = [sys.executable, "-c", PREDICT_WITH_EACH_KERNEL, *names]
+        subprocess.run(command, env=settings, check=True)
+    assert len(list(tmp_path.rglob("*.nbc"))) == 2
+
+
 def test_an_install_where_nothing_can_be_written(tmp_path, package):
     # A file in place of each cache folder stops even root, as permissions do not.
     for module in package.rglob("__init__.py"):
