@@ -1,7 +1,7 @@
 """The search that needs no grid."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -53,7 +53,7 @@ class KernelAutoSearchCV(KernelSearch):
         Also score each split's training rows.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _parameter_constraints: dict[str, Any] = {  # noqa: RUF012  # as its base declares it
         **KernelSearch._parameter_constraints,
         "param_grid": [dict, list, None],
     }
@@ -98,9 +98,10 @@ class KernelAutoSearchCV(KernelSearch):
             evaluate.progress.advance((number + 1) / len(settings) - evaluate.progress.done)
         return [params for params, _ in tried], [outcomes for _, outcomes in tried]
 
-    def _select_best_index(self, refit: Any, metric: str, results: dict[str, Any]) -> int:
+    @staticmethod
+    def _select_best_index(refit: Any, metric: str, results: dict[str, Any]) -> int:
         if callable(refit):
-            return super()._select_best_index(refit, metric, results)
+            return KernelSearch._select_best_index(refit, metric, results)
         keys = [
             key for key in results if key.startswith("split") and key.endswith(f"_test_{metric}")
         ]
