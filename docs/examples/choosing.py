@@ -78,7 +78,10 @@ def tune(model, grid, X, y, metrics=("accuracy",)):
 def draw_reliability(ax, model, X, y):
     """Every class's predicted probability against how often that class is right."""
     observed, predicted = calibration_curve(
-        (y[:, None] == model.classes_).ravel(), model.predict_proba(X).ravel().clip(0, 1), n_bins=7
+        (y[:, None] == model.classes_).ravel(),
+        model.predict_proba(X).ravel().clip(0, 1),
+        n_bins=7,
+        strategy="uniform",
     )
     ax.plot(predicted, observed, "o-", ms=3, label=type(model[-1]).__name__)
 
